@@ -1,0 +1,2 @@
+add_library(sluice_base STATIC buffer.c error.c log.c)
+target_link_libraries(sluice_base PUBLIC m)

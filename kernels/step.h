@@ -1,0 +1,103 @@
+/* One step of the engine as plain data: what the scheduler asks for and what comes back. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/random.h"
+
+/* In `step.tokens`: the token last sampled for this slot, which the host may not have seen yet. */
+#define TOKEN_LAST_SAMPLED UINT32_MAX
+/* In `step_output.target`: choose a token. */
+#define TOKEN_TO_SAMPLE UINT32_MAX
+/* In `token_result`: the logits held NaN or an infinity. */
+#define TOKEN_INVALID UINT32_MAX
+
+enum {
+    MAX_TOP_LOGPROBS = 20,
+    MAX_STEP_BIASES = 1280, /* for one output */
+};
+
+/* How a token is chosen from a row of logits:
+ *  1. Add the biases.
+ *  2. For each token in the prompt or the reply, divide a positive logit by `repetition_penalty`
+ *     and multiply any other. For one that is n > 0 times in the reply, then subtract
+ *     n * `frequency_penalty` + `presence_penalty`. Clamp to +-FLT_MAX, but for a banned token.
+ *  3. Rank by logit, the lower id first among equals. At temperature 0, or if every token is
+ *     banned, take the first.
+ *  4. Weigh by exp((logit - largest) / temperature). Keep those that weigh at least `min_p`; of
+ *     them the first `top_k`; of those the fewest that hold `top_p` of their weight, at least one.
+ *  5. Walk the kept tokens by rising id, and take the first at which the running weight exceeds
+ *     sampling_uniform() times their total. */
+struct sampling {
+    uint64_t key;      /* random_bits(seed, choice) */
+    float temperature; /* 0, or at least FLT_MIN */
+    float min_p;       /* 0 is off */
+    uint32_t top_k;    /* 0 is off, as is the vocabulary's size or more */
+    float top_p;       /* 1 is off */
+    float repetition_penalty;
+    float frequency_penalty, presence_penalty;
+};
+
+/* `position` is that of the row whose logits are sampled. */
+SHARED_INLINE double sampling_uniform(const struct sampling *sampling, uint32_t position)
+{
+    return random_uniform(sampling->key, position);
+}
+
+SHARED_INLINE bool sampling_has_penalties(const struct sampling *sampling)
+{
+    return sampling->repetition_penalty != 1 || sampling->frequency_penalty != 0 ||
+           sampling->presence_penalty != 0;
+}
+
+struct logit_bias {
+    uint32_t token;
+    float bias; /* -INFINITY bans the token */
+};
+
+/* A sequence's share of a step. Its rows follow those of the sequence before it. */
+struct step_sequence {
+    uint32_t slot;        /* its own while it runs: names its block table and its token counts */
+    uint32_t position;    /* of its first row; 0 starts the slot afresh */
+    uint32_t token_count; /* at least 1 */
+    uint32_t prompt_length;
+    bool counts_tokens; /* it has penalties, so the backend counts each token that it is fed */
+};
+
+/* A row whose logits are wanted: any rows to score, and at most a sequence's last row to sample. */
+struct step_output {
+    uint32_t row;      /* rising from one output to the next */
+    uint32_t sequence; /* index in `step.sequences` */
+    uint32_t target;   /* the token to score, or TOKEN_TO_SAMPLE */
+    bool wants_logprobs;
+    uint32_t top_count; /* at most MAX_TOP_LOGPROBS and the vocabulary's size; 0 without logprobs */
+    /* Only to sample. The biases are a run of `step.biases`, with no token twice. */
+    struct sampling sampling;
+    uint32_t first_bias, bias_count;
+};
+
+/* From this step on, the slot's positions from index * SLUICE_PAGE_TOKENS are in `page`. */
+struct page_update {
+    uint32_t slot, index, page;
+};
+
+struct step {
+    struct step_sequence *sequences;
+    uint32_t *tokens; /* one for each row */
+    struct step_output *outputs;
+    struct logit_bias *biases;
+    struct page_update *page_updates; /* no entry twice, and no more of them than rows */
+    uint32_t sequence_count, row_count, output_count, bias_count, page_update_count;
+};
+
+struct token_logprob {
+    uint32_t token;
+    float logprob; /* under the model's own distribution, before any part of `struct sampling` */
+};
+
+/* The answer to a `step_output`. Logprobs are set only if they were wanted. */
+struct token_result {
+    struct token_logprob chosen;                /* sampled or scored, or TOKEN_INVALID */
+    struct token_logprob top[MAX_TOP_LOGPROBS]; /* best first, the lower id first among equals */
+};

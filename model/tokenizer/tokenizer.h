@@ -1,0 +1,34 @@
+/* Byte-level BPE as a tokenizer.json describes it. Once loaded, any number of threads may use it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct tokenizer;
+
+/* Reads FOLDER/tokenizer.json. A component that is not supported is an error that names it. */
+struct tokenizer *tokenizer_load(const char *folder, struct error *error);
+void tokenizer_free(struct tokenizer *tokenizer);
+
+/* One more than the highest id. A model may have more embedding rows than this, or fewer. */
+uint32_t tokenizer_size(const struct tokenizer *tokenizer);
+
+/* Appends the ids of `text` to `ids`, as uint32_t. `add_special_tokens` applies the file's
+ * post-processor, which may add a BOS. Fails on invalid UTF-8 and when memory runs out. */
+MUST_USE bool tokenizer_encode(const struct tokenizer *tokenizer, struct text text,
+                               bool add_special_tokens, struct buffer *ids, struct error *error);
+
+/* No token spans more bytes of input than this, so a text that is too long can be refused unread.
+ */
+size_t tokenizer_longest_token(const struct tokenizer *tokenizer);
+
+/* The bytes that a token stands for, which may be part of a character; empty for an id with no
+ * token. They live as long as the tokenizer. */
+struct text tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id);
+bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id);
+
+/* The id of the tokenizer's own end token (`eos_token` in tokenizer_config.json), if it has one. */
+bool tokenizer_eos(const struct tokenizer *tokenizer, uint32_t *id);

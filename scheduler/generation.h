@@ -1,0 +1,52 @@
+/* One prompt to continue, and the events that answer it: token ids and numbers, never text. */
+#pragma once
+
+#include "kernels/step.h"
+
+enum {
+    MAX_LOGIT_BIASES = 1024,
+    MAX_STOP_TOKENS = MAX_STEP_BIASES - MAX_LOGIT_BIASES,
+};
+
+struct sequence;
+
+/* Whoever submits this has validated it: ids are below the vocabulary's size, the prompt is not
+ * empty, and prompt_length + max_tokens is within the context. */
+struct generation {
+    const uint32_t *prompt;
+    uint32_t prompt_length;
+    uint32_t max_tokens; /* may be 0 */
+    uint32_t min_tokens; /* stop tokens are banned until the reply has this many */
+    struct sampling sampling;
+    const struct logit_bias *biases; /* no token twice */
+    uint32_t bias_count;
+    const uint32_t *stop_tokens; /* with the model's end tokens, unless those are ignored */
+    uint32_t stop_token_count;
+    bool wants_logprobs;
+    bool scores_prompt; /* needs wants_logprobs */
+    uint32_t top_count; /* at most MAX_TOP_LOGPROBS and the vocabulary's size */
+};
+
+enum event_kind {
+    EVENT_PROMPT_SCORE, /* one for each prompt token but the first, in order, before any token */
+    EVENT_TOKEN,
+    EVENT_FINISH,
+};
+
+enum finish_reason {
+    FINISH_NONE,
+    FINISH_STOP, /* on a stop token */
+    FINISH_LENGTH,
+    FINISH_CANCELLED,
+    FINISH_NOT_FINITE, /* this sequence's logits held NaN or an infinity */
+    FINISH_ENGINE_FAILED,
+};
+
+struct generation_event {
+    void *owner;
+    enum event_kind kind;
+    /* Set in EVENT_FINISH, and already in the EVENT_TOKEN that ends the reply: with FINISH_STOP,
+     * that token is the stop token. */
+    enum finish_reason finish;
+    struct token_result result; /* not in EVENT_FINISH */
+};

@@ -1,0 +1,16 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# A cmocka program, built from NAME.c and run by CTest: sluice_test(NAME LIBRARY...).
+function(sluice_test name)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE ${ARGN} PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+add_subdirectory(base)
+add_subdirectory(kernels)
+add_subdirectory(kvcache)
+add_subdirectory(model)
+add_subdirectory(scheduler)
+add_subdirectory(server)
+add_subdirectory(bench)

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct resources {
-    uint32_t threads;    /* the smaller of the CPU quota and the cores in the affinity mask; >= 1 */
+    uint32_t threads;    /* the smaller of the CPU quota and the CPUs in the affinity mask; >= 1 */
     size_t memory_total; /* bytes */
     size_t memory_free;  /* bytes; file cache that can be reclaimed counts as free */
 };

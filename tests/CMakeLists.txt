@@ -7,6 +7,9 @@ function(sluice_test name)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
+add_library(sluice_test_files STATIC support/files.c)
+target_link_libraries(sluice_test_files PUBLIC PkgConfig::CMOCKA)
+
 add_subdirectory(base)
 add_subdirectory(kernels)
 add_subdirectory(kvcache)

@@ -1,0 +1,3 @@
+sluice_test(test_buffer sluice_base)
+sluice_test(test_error sluice_base)
+sluice_test(test_resources sluice_base sluice_test_files)

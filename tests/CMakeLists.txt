@@ -1,3 +1,4 @@
+enable_language(CXX) # for the CUDA kernels on the host
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # A cmocka program, built from NAME.c and run by CTest: sluice_test(NAME LIBRARY...).

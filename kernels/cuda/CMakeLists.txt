@@ -1,0 +1,38 @@
+# Built twice: here by nvcc, and in tests/kernels/cuda as host C++.
+set(sources
+  attention_pages.cu
+)
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set_property(GLOBAL PROPERTY sluice_cuda_sources ${sources})
+
+if(NOT SLUICE_CUDA)
+  return()
+endif()
+find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc
+             PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "No nvcc found: building without the CUDA module")
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  # Machine code for both, and PTX that the driver compiles for later GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+endif()
+enable_language(CUDA)
+
+add_library(sluice_cuda MODULE ${sources} runtime.cu)
+target_link_libraries(sluice_cuda PRIVATE sluice_plan)
+set_target_properties(sluice_cuda PROPERTIES
+  OUTPUT_NAME sluice-cuda
+  CUDA_STANDARD 17
+  CUDA_RUNTIME_LIBRARY Static
+  CUDA_VISIBILITY_PRESET hidden)
+target_link_options(sluice_cuda PRIVATE LINKER:--exclude-libs,ALL)
+
+set(nvcc_options -Xcompiler=-Wall,-Wextra -Xptxas=--warn-on-spills)
+if(SLUICE_WERROR)
+  list(APPEND nvcc_options -Werror=all-warnings)
+endif()
+target_compile_options(sluice_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+install(TARGETS sluice_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,20 @@
+/* Typed values of a configuration object. A key that is absent or null leaves `*value` as it is,
+ * so the caller puts the default there. An error names the key. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* NULL if the key is absent or null, or `object` is no object. */
+json_t *config_value(const json_t *object, const char *key);
+
+/* A whole number from 1 to `most`. */
+bool config_count(const json_t *object, const char *key, uint32_t most, uint32_t *value,
+                  struct error *error);
+/* Above zero, and within a float's range. */
+bool config_positive(const json_t *object, const char *key, double *value, struct error *error);
+bool config_flag(const json_t *object, const char *key, bool *value, struct error *error);
+/* The string lives as long as `object`. */
+bool config_string(const json_t *object, const char *key, const char **value, struct error *error);

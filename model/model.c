@@ -1,0 +1,101 @@
+#include "model/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct model {
+    struct backend *backend;
+    struct model_weights weights;
+    uint32_t layer_count;
+    struct layer_weights layers[];
+};
+
+static void forward(struct backend *backend, const void *context)
+{
+    const struct model *model = context;
+    const struct backend_ops *ops = backend->ops;
+    ops->embed(backend, model->weights.embedding);
+    for (uint32_t index = 0; index < model->layer_count; index++) {
+        const struct layer_weights *layer = &model->layers[index];
+        ops->project_qkv(backend, index, layer->attention_norm, layer->qkv);
+        ops->attend(backend, index);
+        ops->project_attention(backend, layer->attention_output);
+        ops->mlp(backend, layer->mlp_norm, layer->gate_up, layer->down);
+    }
+    ops->sample(backend, model->weights.final_norm, model->weights.head);
+}
+
+static struct backend *create_backend(const struct model_config *config,
+                                      struct sluice_device *device,
+                                      const struct backend_limits *limits)
+{
+    float frequencies[SLUICE_MAX_HEAD_SIZE / 2];
+    rope_frequencies(&config->rope, config->head_size, frequencies);
+    struct backend_shape shape = {
+        .layer_count = config->layer_count,
+        .vocab_size = config->vocab_size,
+        .hidden_size = config->hidden_size,
+        .mlp_size = config->mlp_size,
+        .query_heads = config->query_heads,
+        .kv_heads = config->kv_heads,
+        .head_size = config->head_size,
+        .norm_epsilon = (float)config->norm_epsilon,
+        .attention_scale = (float)(1 / sqrt(config->head_size)),
+        .rope_frequencies = frequencies,
+    };
+    return device->ops->backend_create(device, &(struct backend_options){shape, *limits});
+}
+
+struct model *model_load(const struct checkpoint *checkpoint, struct sluice_device *device,
+                         const struct backend_limits *limits, struct error *error)
+{
+    uint32_t layer_count = checkpoint->config.layer_count;
+    struct model *model = calloc(1, sizeof *model + layer_count * sizeof model->layers[0]);
+    if (!model) {
+        (void)FAIL_NO_MEMORY(error);
+        return NULL;
+    }
+    model->layer_count = layer_count;
+    model->weights.layers = model->layers;
+    model->backend = create_backend(&checkpoint->config, device, limits);
+    if (!model->backend)
+        error_set(error, "cannot set up steps of %u tokens and %u sequences: %s", limits->max_rows,
+                  limits->max_sequences, device->error.message);
+    else if (checkpoint_pack(checkpoint, model->backend, &model->weights, error))
+        return model;
+    model_free(model);
+    return NULL;
+}
+
+void model_free(struct model *model)
+{
+    if (model && model->backend) model->backend->ops->destroy(model->backend);
+    free(model);
+}
+
+const struct backend *model_backend(const struct model *model)
+{
+    return model->backend;
+}
+
+bool model_create_pool(struct model *model, uint32_t page_count, struct error *error)
+{
+    struct backend *backend = model->backend;
+    return backend->ops->create_pool(backend, page_count) ||
+           FAIL(error, "cannot create the KV cache: %s", backend->device->error.message);
+}
+
+bool model_submit(struct model *model, const struct step *step, struct error *error)
+{
+    struct backend *backend = model->backend;
+    if (backend->ops->submit(backend, step, forward, model)) return true;
+    *error = backend->device->error;
+    return false;
+}
+
+const struct token_result *model_wait(struct model *model, struct error *error)
+{
+    const struct token_result *results = model->backend->ops->wait(model->backend);
+    if (!results) *error = model->backend->device->error;
+    return results;
+}

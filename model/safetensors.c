@@ -1,0 +1,247 @@
+/* A file is a 64-bit little-endian length, a JSON header of that length, and the tensors' bytes. */
+#include "model/safetensors.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernels/dtype.h"
+#include "model/json_file.h"
+#include "model/path.h"
+
+enum { MAX_HEADER_BYTES = 100 * 1000 * 1000 }; /* the format's own limit */
+
+struct shard {
+    struct shard *next;
+    char path[PATH_MAX];
+    char *map;
+    size_t map_bytes;
+    size_t data_start;
+    json_t *header;
+};
+
+struct safetensors {
+    char path[PATH_MAX]; /* of the index, or of the only shard */
+    struct shard *shards;
+};
+
+static size_t tensor_bytes(const struct tensor *tensor)
+{
+    return (size_t)tensor->rows * tensor->columns * dtype_bytes(tensor->dtype);
+}
+
+static bool map_descriptor(struct shard *shard, int descriptor, struct error *error)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) != 0) return FAIL(error, "%s", strerror(errno));
+    if (!S_ISREG(status.st_mode)) return FAIL(error, "not a regular file");
+    size_t bytes = (size_t)status.st_size;
+    if (bytes < sizeof(uint64_t)) return FAIL(error, "cut off before its header");
+    void *map = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (map == MAP_FAILED) return FAIL(error, "cannot be mapped: %s", strerror(errno));
+    shard->map = map;
+    shard->map_bytes = bytes;
+    return true;
+}
+
+static bool map_file(struct shard *shard, struct error *error)
+{
+    int descriptor = open(shard->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO would block */
+    if (descriptor < 0) return FAIL(error, "%s", strerror(errno));
+    bool ok = map_descriptor(shard, descriptor, error);
+    close(descriptor);
+    return ok;
+}
+
+static bool parse_header(struct shard *shard, struct error *error)
+{
+    uint64_t length;
+    memcpy(&length, shard->map, sizeof length);
+    length = le64toh(length);
+    if (length > MAX_HEADER_BYTES) return FAIL(error, "not a safetensors file");
+    shard->data_start = sizeof length + length;
+    if (shard->data_start > shard->map_bytes) return FAIL(error, "cut off within its header");
+    json_error_t fault;
+    shard->header = json_loadb(shard->map + sizeof length, length, JSON_REJECT_DUPLICATES, &fault);
+    if (!shard->header) return FAIL(error, "the header is not valid JSON: %s", fault.text);
+    if (!json_is_object(shard->header)) return FAIL(error, "the header is not a JSON object");
+    json_object_del(shard->header, "__metadata__");
+    return true;
+}
+
+static bool read_offsets(json_t *entry, json_int_t *begin, json_int_t *end)
+{
+    return json_unpack(entry, "{s:[II!]}", "data_offsets", begin, end) == 0 && *begin >= 0 &&
+           *begin <= *end;
+}
+
+static bool check_offsets(const struct shard *shard, struct error *error)
+{
+    const char *name;
+    json_t *entry;
+    json_object_foreach(shard->header, name, entry)
+    {
+        json_int_t begin, end;
+        if (!read_offsets(entry, &begin, &end))
+            return FAIL(error, "tensor %s has no valid data_offsets", name);
+        if ((uint64_t)end > shard->map_bytes - shard->data_start)
+            return FAIL(error, "cut off at %zu bytes, before the end of tensor %s",
+                        shard->map_bytes, name);
+    }
+    return true;
+}
+
+static bool add_shard(struct safetensors *files, const char *path, struct error *error)
+{
+    for (const struct shard *shard = files->shards; shard; shard = shard->next)
+        if (strcmp(shard->path, path) == 0) return true;
+    struct shard *shard = calloc(1, sizeof *shard);
+    if (!shard) return FAIL_NO_MEMORY(error);
+    shard->next = files->shards;
+    files->shards = shard;
+    snprintf(shard->path, sizeof shard->path, "%s", path);
+    if (map_file(shard, error) && parse_header(shard, error) && check_offsets(shard, error))
+        return true;
+    error_prefix(error, "%s", path);
+    return false;
+}
+
+static bool add_listed_shards(struct safetensors *files, const char *folder, json_t *weight_map,
+                              struct error *error)
+{
+    if (json_object_size(weight_map) == 0) return FAIL(error, "%s: no weight_map", files->path);
+    const char *tensor;
+    json_t *value;
+    json_object_foreach(weight_map, tensor, value)
+    {
+        const char *name = json_string_value(value);
+        if (!name || strchr(name, '/'))
+            return FAIL(error, "%s: the shard of %s is not a file in this folder", files->path,
+                        tensor);
+        char path[PATH_MAX];
+        if (!path_join(path, folder, name, error) || !add_shard(files, path, error)) return false;
+    }
+    return true;
+}
+
+static bool add_shards(struct safetensors *files, const char *folder, struct error *error)
+{
+    char single[PATH_MAX];
+    if (!path_join(single, folder, "model.safetensors", error) ||
+        !path_join(files->path, folder, "model.safetensors.index.json", error))
+        return false;
+    if (access(single, F_OK) == 0 || access(files->path, F_OK) != 0) {
+        memcpy(files->path, single, strlen(single) + 1);
+        return add_shard(files, single, error);
+    }
+    json_t *index = json_file_read(files->path, error);
+    bool ok =
+        index && add_listed_shards(files, folder, json_object_get(index, "weight_map"), error);
+    json_decref(index);
+    return ok;
+}
+
+struct safetensors *safetensors_open(const char *folder, struct error *error)
+{
+    struct safetensors *files = calloc(1, sizeof *files);
+    if (!files) {
+        (void)FAIL_NO_MEMORY(error);
+        return NULL;
+    }
+    if (add_shards(files, folder, error)) return files;
+    safetensors_close(files);
+    return NULL;
+}
+
+void safetensors_close(struct safetensors *files)
+{
+    if (!files) return;
+    while (files->shards) {
+        struct shard *shard = files->shards;
+        files->shards = shard->next;
+        if (shard->map) munmap(shard->map, shard->map_bytes);
+        json_decref(shard->header);
+        free(shard);
+    }
+    free(files);
+}
+
+/* As in transformers, the index only lists the shards: their headers say what they hold. */
+static const struct shard *shard_with(const struct safetensors *files, const char *name)
+{
+    const struct shard *shard = files->shards;
+    while (shard && !json_object_get(shard->header, name))
+        shard = shard->next;
+    return shard;
+}
+
+bool safetensors_has(const struct safetensors *files, const char *name)
+{
+    return shard_with(files, name) != NULL;
+}
+
+static bool read_dtype(const json_t *entry, enum sluice_dtype *dtype, struct error *error)
+{
+    static const char *const names[] = {
+        [SLUICE_BF16] = "BF16", [SLUICE_FP16] = "F16", [SLUICE_FP32] = "F32"};
+    const char *name = json_string_value(json_object_get(entry, "dtype"));
+    if (!name) return FAIL(error, "no dtype");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(name, names[i]) != 0) continue;
+        *dtype = (enum sluice_dtype)i;
+        return true;
+    }
+    return FAIL(error, "dtype %s is not supported (only BF16, F16 and F32)", name);
+}
+
+static bool check_shape(json_t *entry, const struct tensor *tensor, struct error *error)
+{
+    json_t *shape = json_object_get(entry, "shape");
+    json_int_t rows = 1, columns = 0;
+    int status = json_array_size(shape) == 1 ? json_unpack(shape, "[I]", &columns)
+                                             : json_unpack(shape, "[II!]", &rows, &columns);
+    if (status != 0) return FAIL(error, "its shape is not that of a vector or a matrix");
+    if (rows == tensor->rows && columns == tensor->columns) return true;
+    return FAIL(error, "its shape is %lld x %lld, but config.json implies %u x %u", rows, columns,
+                tensor->rows, tensor->columns);
+}
+
+static bool read_entry(const struct shard *shard, json_t *entry, struct tensor *tensor,
+                       struct error *error)
+{
+    if (!read_dtype(entry, &tensor->dtype, error) || !check_shape(entry, tensor, error))
+        return false;
+    json_int_t begin, end;
+    if (!read_offsets(entry, &begin, &end) || (uint64_t)(end - begin) != tensor_bytes(tensor))
+        return FAIL(error, "its data_offsets do not match its shape");
+    tensor->data = shard->map + shard->data_start + begin;
+    return true;
+}
+
+bool safetensors_find(const struct safetensors *files, const char *name, struct tensor *tensor,
+                      struct error *error)
+{
+    const struct shard *shard = shard_with(files, name);
+    if (!shard) return FAIL(error, "%s: tensor %s is missing", files->path, name);
+    if (read_entry(shard, json_object_get(shard->header, name), tensor, error)) return true;
+    error_prefix(error, "%s: tensor %s", shard->path, name);
+    return false;
+}
+
+void safetensors_release(const struct tensor *tensor)
+{
+    size_t page_offset = (uintptr_t)tensor->data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)tensor->data - page_offset, page_offset + tensor_bytes(tensor), MADV_DONTNEED);
+}
+
+bool safetensors_equal(const struct tensor *a, const struct tensor *b)
+{
+    bool equal = a->dtype == b->dtype && memcmp(a->data, b->data, tensor_bytes(a)) == 0;
+    safetensors_release(a);
+    safetensors_release(b);
+    return equal;
+}

@@ -1,0 +1,259 @@
+#include "scheduler/scheduler.h"
+
+#include <utlist.h>
+
+#include "base/check.h"
+
+/* A sequence is admitted only if it and all that run have room for this many more tokens. */
+enum { HEADROOM_TOKENS = SLUICE_PAGE_TOKENS };
+
+bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
+                    struct event_sink sink)
+{
+    CHECK(limits->max_rows >= limits->max_sequences);
+    CHECK(limits->page_count >= kv_pages_for(limits->max_context));
+    *scheduler = (struct scheduler){.limits = *limits, .sink = sink};
+    for (size_t i = 0; i < MAX_STEPS_IN_FLIGHT; i++)
+        if (!step_plan_init(&scheduler->plans[i], limits->max_sequences, limits->max_rows))
+            return false;
+    return kv_cache_init(&scheduler->cache, limits->max_sequences, limits->page_count,
+                         limits->max_context);
+}
+
+void scheduler_release(struct scheduler *scheduler)
+{
+    for (size_t i = 0; i < MAX_STEPS_IN_FLIGHT; i++)
+        step_plan_release(&scheduler->plans[i]);
+    kv_cache_release(&scheduler->cache);
+}
+
+/* Queues */
+
+static void enqueue(struct scheduler *scheduler, struct sequence *sequence,
+                    enum sequence_state state)
+{
+    sequence->state = state;
+    if (state == SEQUENCE_WAITING && sequence->was_preempted)
+        DL_PREPEND(scheduler->queues[state], sequence);
+    else
+        DL_APPEND(scheduler->queues[state], sequence);
+}
+
+static void move(struct scheduler *scheduler, struct sequence *sequence, enum sequence_state state)
+{
+    DL_DELETE(scheduler->queues[sequence->state], sequence);
+    enqueue(scheduler, sequence, state);
+}
+
+static bool has_slot(const struct sequence *sequence)
+{
+    return sequence->state == SEQUENCE_RUNNING || sequence->state == SEQUENCE_PAUSED_IN_SLOT;
+}
+
+static void preempt(struct scheduler *scheduler, struct sequence *sequence)
+{
+    kv_close(&scheduler->cache, sequence->slot);
+    sequence->computed = 0;
+    sequence->was_preempted = true;
+    move(scheduler, sequence,
+         sequence->state == SEQUENCE_RUNNING ? SEQUENCE_WAITING : SEQUENCE_PAUSED);
+    scheduler->preemption_count++;
+}
+
+/* The life of a sequence */
+
+static void emit_finish_if_due(struct scheduler *scheduler, struct sequence *sequence)
+{
+    if (sequence->finish == FINISH_NONE || sequence->steps_in_flight > 0) return;
+    struct generation_event event = {
+        .owner = sequence->owner, .kind = EVENT_FINISH, .finish = sequence->finish};
+    scheduler->sink.emit(scheduler->sink.context, sequence, &event);
+}
+
+static void end(struct scheduler *scheduler, struct sequence *sequence, enum finish_reason reason)
+{
+    if (has_slot(sequence)) kv_close(&scheduler->cache, sequence->slot);
+    DL_DELETE(scheduler->queues[sequence->state], sequence);
+    sequence->finish = reason;
+    emit_finish_if_due(scheduler, sequence);
+}
+
+void scheduler_add(struct scheduler *scheduler, struct sequence *sequence)
+{
+    CHECK(sequence_position_limit(sequence) < scheduler->limits.max_context);
+    enqueue(scheduler, sequence, SEQUENCE_WAITING);
+    if (sequence_is_complete(sequence)) end(scheduler, sequence, FINISH_LENGTH);
+}
+
+void scheduler_cancel(struct scheduler *scheduler, struct sequence *sequence)
+{
+    if (sequence->finish == FINISH_NONE) end(scheduler, sequence, FINISH_CANCELLED);
+}
+
+void scheduler_pause(struct scheduler *scheduler, struct sequence *sequence, bool paused)
+{
+    if (sequence->finish != FINISH_NONE) return;
+    enum sequence_state state = paused ? SEQUENCE_PAUSED : SEQUENCE_WAITING;
+    if (has_slot(sequence)) state = paused ? SEQUENCE_PAUSED_IN_SLOT : SEQUENCE_RUNNING;
+    if (state != sequence->state) move(scheduler, sequence, state);
+}
+
+/* Planning */
+
+/* The pages that a sequence lacks for its known tokens and its headroom, given those it holds. */
+static uint32_t pages_wanted(const struct sequence *sequence, uint32_t held)
+{
+    uint32_t positions = sequence->planned_length + HEADROOM_TOKENS;
+    return kv_pages_for(MIN(positions, sequence_position_limit(sequence))) - held;
+}
+
+/* The pages that are free or can be taken from paused sequences, less those the running want. */
+static int64_t spare_pages(const struct scheduler *scheduler)
+{
+    const struct kv_cache *cache = &scheduler->cache;
+    int64_t spare = kv_free_pages(cache);
+    for (const struct sequence *paused = scheduler->queues[SEQUENCE_PAUSED_IN_SLOT]; paused;
+         paused = paused->next)
+        spare += kv_table_length(cache, paused->slot);
+    for (const struct sequence *running = scheduler->queues[SEQUENCE_RUNNING]; running;
+         running = running->next)
+        spare -= pages_wanted(running, kv_table_length(cache, running->slot));
+    return spare;
+}
+
+/* The one that has been paused longest, or else the youngest. */
+static struct sequence *next_victim(const struct scheduler *scheduler)
+{
+    struct sequence *paused = scheduler->queues[SEQUENCE_PAUSED_IN_SLOT];
+    return paused ? paused : scheduler->queues[SEQUENCE_RUNNING]->prev;
+}
+
+/* Frees pages for a running sequence's next tokens, and returns how many of them have room. The
+ * youngest waits for room with the pages that it has. */
+static uint32_t make_room(struct scheduler *scheduler, struct sequence *sequence,
+                          uint32_t token_count)
+{
+    const struct kv_cache *cache = &scheduler->cache;
+    uint32_t held = kv_table_length(cache, sequence->slot);
+    uint32_t needed = kv_pages_for(sequence->computed + token_count);
+    while (held + kv_free_pages(cache) < needed) {
+        struct sequence *victim = next_victim(scheduler);
+        if (victim == sequence)
+            return (held + kv_free_pages(cache)) * SLUICE_PAGE_TOKENS - sequence->computed;
+        preempt(scheduler, victim);
+    }
+    return token_count;
+}
+
+/* Oldest first, so that a victim is never one that is already in the plan. */
+static void plan_running(struct scheduler *scheduler, struct step_plan *plan)
+{
+    struct sequence *const oldest = scheduler->queues[SEQUENCE_RUNNING];
+    uint32_t prefill_budget = scheduler->limits.max_rows;
+    for (const struct sequence *sequence = oldest; sequence; sequence = sequence->next)
+        prefill_budget -= sequence_pending(sequence) == 1;
+
+    for (struct sequence *sequence = oldest; sequence; sequence = sequence->next) {
+        uint32_t pending = sequence_pending(sequence);
+        bool is_prefill = pending > 1;
+        uint32_t token_count =
+            make_room(scheduler, sequence, is_prefill ? MIN(pending, prefill_budget) : pending);
+        if (token_count > 0) step_plan_add(plan, &scheduler->cache, sequence, token_count);
+        if (is_prefill) prefill_budget -= token_count;
+    }
+}
+
+static bool can_admit(const struct scheduler *scheduler, const struct step_plan *plan)
+{
+    const struct sequence *next = scheduler->queues[SEQUENCE_WAITING];
+    /* One that was preempted in flight has yet to learn its last token. */
+    return next && next->steps_in_flight == 0 &&
+           plan->step.row_count < scheduler->limits.max_rows &&
+           (kv_free_slots(&scheduler->cache) > 0 || scheduler->queues[SEQUENCE_PAUSED_IN_SLOT]);
+}
+
+static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
+{
+    int64_t spare = can_admit(scheduler, plan) ? spare_pages(scheduler) : 0;
+    while (can_admit(scheduler, plan)) {
+        struct sequence *sequence = scheduler->queues[SEQUENCE_WAITING];
+        spare -= pages_wanted(sequence, 0);
+        if (spare < 0) return;
+        if (kv_free_slots(&scheduler->cache) == 0) preempt(scheduler, next_victim(scheduler));
+        sequence->slot = kv_open(&scheduler->cache);
+        move(scheduler, sequence, SEQUENCE_RUNNING);
+        uint32_t budget = scheduler->limits.max_rows - plan->step.row_count;
+        uint32_t token_count =
+            make_room(scheduler, sequence, MIN(sequence_pending(sequence), budget));
+        step_plan_add(plan, &scheduler->cache, sequence, token_count);
+    }
+}
+
+const struct step *scheduler_plan(struct scheduler *scheduler)
+{
+    CHECK(scheduler->steps_in_flight < MAX_STEPS_IN_FLIGHT);
+    uint32_t index = (scheduler->oldest_plan + scheduler->steps_in_flight) % MAX_STEPS_IN_FLIGHT;
+    struct step_plan *plan = &scheduler->plans[index];
+    step_plan_clear(plan);
+    plan_running(scheduler, plan);
+    plan_waiting(scheduler, plan);
+    if (plan->step.row_count == 0) return NULL;
+    scheduler->steps_in_flight++;
+    return &plan->step;
+}
+
+/* Committing */
+
+static void take_result(struct scheduler *scheduler, struct sequence *sequence,
+                        const struct step_output *output, const struct token_result *result)
+{
+    if (sequence->finish != FINISH_NONE) return; /* it ended while this step was in flight */
+    if (result->chosen.token == TOKEN_INVALID) {
+        end(scheduler, sequence, FINISH_NOT_FINITE);
+        return;
+    }
+    struct generation_event event = {.owner = sequence->owner, .result = *result};
+    if (output->target == TOKEN_TO_SAMPLE) {
+        event.kind = EVENT_TOKEN;
+        event.finish = sequence_append(sequence, result->chosen.token);
+    } else {
+        event.kind = EVENT_PROMPT_SCORE;
+        sequence->scores_left--;
+    }
+    scheduler->sink.emit(scheduler->sink.context, sequence, &event);
+    if (event.finish == FINISH_STOP)
+        end(scheduler, sequence, FINISH_STOP);
+    else if (sequence_is_complete(sequence))
+        end(scheduler, sequence, FINISH_LENGTH);
+}
+
+static void retire_oldest_step(struct scheduler *scheduler)
+{
+    const struct step_plan *plan = &scheduler->plans[scheduler->oldest_plan];
+    for (uint32_t i = 0; i < plan->step.sequence_count; i++) {
+        plan->members[i]->steps_in_flight--;
+        emit_finish_if_due(scheduler, plan->members[i]);
+    }
+    scheduler->oldest_plan = (scheduler->oldest_plan + 1) % MAX_STEPS_IN_FLIGHT;
+    scheduler->steps_in_flight--;
+}
+
+void scheduler_commit(struct scheduler *scheduler, const struct token_result *results)
+{
+    CHECK(scheduler->steps_in_flight > 0);
+    const struct step_plan *plan = &scheduler->plans[scheduler->oldest_plan];
+    for (uint32_t i = 0; i < plan->step.output_count; i++) {
+        const struct step_output *output = &plan->step.outputs[i];
+        take_result(scheduler, plan->members[output->sequence], output, &results[i]);
+    }
+    retire_oldest_step(scheduler);
+}
+
+void scheduler_abort(struct scheduler *scheduler, enum finish_reason reason)
+{
+    for (size_t state = 0; state < SEQUENCE_STATE_COUNT; state++)
+        while (scheduler->queues[state])
+            end(scheduler, scheduler->queues[state], reason);
+    while (scheduler->steps_in_flight > 0)
+        retire_oldest_step(scheduler);
+}

@@ -1,0 +1,59 @@
+/* Decides what each step computes. It sees no clock, thread or device, and allocates nothing after
+ * scheduler_init().
+ *
+ * Sequences are admitted in order of arrival. A step's token budget goes first to those that decode
+ * and then to prompts, oldest first. When pages run out, paused sequences lose theirs, then the
+ * youngest; they compute their tokens again later, and their events show nothing of it. The pool
+ * holds a whole context, so the oldest sequence can always go on.
+ *
+ * Steps run in the order of their planning. So a page or slot that one step gives up can serve any
+ * step planned after it, even while the first is in flight. */
+#pragma once
+
+#include "scheduler/step_plan.h"
+
+enum { MAX_STEPS_IN_FLIGHT = 2 };
+
+struct scheduler_limits {
+    uint32_t max_sequences;
+    uint32_t max_rows; /* the token budget of a step; at least max_sequences */
+    uint32_t max_context;
+    uint32_t page_count; /* enough for max_context */
+};
+
+/* Hears each event as it happens, and must not call the scheduler. After EVENT_FINISH the scheduler
+ * does not touch the sequence again. */
+struct event_sink {
+    void (*emit)(void *context, struct sequence *sequence, const struct generation_event *event);
+    void *context;
+};
+
+struct scheduler {
+    struct scheduler_limits limits;
+    struct event_sink sink;
+    struct kv_cache cache;
+    struct sequence *queues[SEQUENCE_STATE_COUNT]; /* oldest first */
+    struct step_plan plans[MAX_STEPS_IN_FLIGHT];   /* a ring */
+    uint32_t oldest_plan, steps_in_flight;
+    uint64_t preemption_count;
+};
+
+/* False if memory ran out. Call scheduler_release() even then. */
+MUST_USE bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
+                             struct event_sink sink);
+void scheduler_release(struct scheduler *scheduler);
+
+/* The caller keeps the sequence alive until its EVENT_FINISH. */
+void scheduler_add(struct scheduler *scheduler, struct sequence *sequence);
+/* These two do nothing to a sequence that has ended. */
+void scheduler_cancel(struct scheduler *scheduler, struct sequence *sequence);
+void scheduler_pause(struct scheduler *scheduler, struct sequence *sequence, bool paused);
+
+/* Plans the next step, which is in flight from now until it is committed. Returns NULL if there is
+ * nothing to compute. Fewer than MAX_STEPS_IN_FLIGHT may be in flight. */
+const struct step *scheduler_plan(struct scheduler *scheduler);
+/* Takes the results of the oldest step in flight. */
+void scheduler_commit(struct scheduler *scheduler, const struct token_result *results);
+
+/* Forgets the steps in flight, and finishes every sequence. */
+void scheduler_abort(struct scheduler *scheduler, enum finish_reason reason);

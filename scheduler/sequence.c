@@ -1,0 +1,90 @@
+#include "scheduler/sequence.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_tokens(const void *a, const void *b)
+{
+    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+    return (left > right) - (left < right);
+}
+
+static bool is_stop_token(const struct generation *request, uint32_t token)
+{
+    return bsearch(&token, request->stop_tokens, request->stop_token_count, sizeof token,
+                   compare_tokens) != NULL;
+}
+
+static void copy_stop_tokens(struct generation *request, uint32_t *copy)
+{
+    for (uint32_t i = 0; i < request->stop_token_count; i++)
+        copy[i] = request->stop_tokens[i];
+    qsort(copy, request->stop_token_count, sizeof *copy, compare_tokens);
+    uint32_t distinct = 0;
+    for (uint32_t i = 0; i < request->stop_token_count; i++)
+        if (distinct == 0 || copy[i] != copy[distinct - 1]) copy[distinct++] = copy[i];
+    request->stop_tokens = copy;
+    request->stop_token_count = distinct;
+}
+
+/* Lays out [bans | other biases | stop tokens' biases], so that both lists are runs of `copy`. */
+static void copy_biases(struct sequence *sequence, struct logit_bias *copy)
+{
+    struct generation *request = &sequence->request;
+    uint32_t front = 0, back = request->stop_token_count + request->bias_count;
+    for (; front < request->stop_token_count; front++)
+        copy[front] = (struct logit_bias){request->stop_tokens[front], -INFINITY};
+    for (uint32_t i = 0; i < request->bias_count; i++)
+        copy[is_stop_token(request, request->biases[i].token) ? --back : front++] =
+            request->biases[i];
+    sequence->early_biases = copy;
+    sequence->early_bias_count = front;
+    request->biases = copy + request->stop_token_count;
+}
+
+bool sequence_init(struct sequence *sequence, const struct generation *generation, void *owner)
+{
+    size_t token_count = (size_t)generation->prompt_length + generation->max_tokens;
+    size_t stop_count = generation->stop_token_count;
+    /* One block: tokens, stop tokens, biases. */
+    uint32_t *tokens = malloc((token_count + stop_count) * sizeof(uint32_t) +
+                              (stop_count + generation->bias_count) * sizeof(struct logit_bias));
+    if (!tokens) return false;
+    *sequence = (struct sequence){
+        .owner = owner,
+        .request = *generation,
+        .tokens = tokens,
+        .length = generation->prompt_length,
+        .planned_length = generation->prompt_length,
+        .scores_left = generation->scores_prompt ? generation->prompt_length - 1 : 0,
+    };
+    sequence->request.prompt =
+        memcpy(tokens, generation->prompt, generation->prompt_length * sizeof *tokens);
+    copy_stop_tokens(&sequence->request, tokens + token_count);
+    copy_biases(sequence, (void *)(tokens + token_count + stop_count));
+    return true;
+}
+
+void sequence_release(struct sequence *sequence)
+{
+    free(sequence->tokens);
+}
+
+static uint32_t reply_length(const struct sequence *sequence)
+{
+    return sequence->length - sequence->request.prompt_length;
+}
+
+bool sequence_is_complete(const struct sequence *sequence)
+{
+    return sequence->scores_left == 0 && reply_length(sequence) == sequence->request.max_tokens;
+}
+
+enum finish_reason sequence_append(struct sequence *sequence, uint32_t token)
+{
+    bool may_stop = reply_length(sequence) >= sequence->request.min_tokens;
+    sequence->tokens[sequence->length++] = token;
+    if (may_stop && is_stop_token(&sequence->request, token)) return FINISH_STOP;
+    return sequence_is_complete(sequence) ? FINISH_LENGTH : FINISH_NONE;
+}

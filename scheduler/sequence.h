@@ -1,0 +1,63 @@
+/* A generation on its way: the tokens that are known, and how many of them have been computed.
+ * There are no phases. A prompt, a reply and the recomputing of both are the same work. */
+#pragma once
+
+#include "scheduler/generation.h"
+
+/* Each is one of the scheduler's queues. */
+enum sequence_state {
+    SEQUENCE_WAITING,
+    SEQUENCE_RUNNING,
+    SEQUENCE_PAUSED_IN_SLOT,
+    SEQUENCE_PAUSED,
+    SEQUENCE_STATE_COUNT,
+};
+
+struct sequence {
+    void *owner;
+    /* Its own copy, with the stop tokens sorted and distinct. `prompt` is `tokens`. */
+    struct generation request;
+    /* The request's biases, with the stop tokens banned: in force until min_tokens. */
+    const struct logit_bias *early_biases;
+    uint32_t early_bias_count;
+
+    uint32_t *tokens; /* the prompt, then the reply */
+    uint32_t length;  /* of `tokens` */
+
+    /* These count what was planned, whether or not its step has ended. */
+    uint32_t computed;       /* positions in its pages; back to 0 when it loses them */
+    uint32_t planned_length; /* `length`, and the tokens that are being sampled */
+    uint32_t planned_scores;
+
+    uint32_t scores_left; /* prompt scores that have yet to come back */
+    uint32_t steps_in_flight;
+    enum finish_reason finish; /* once set, it is in no queue */
+
+    enum sequence_state state;
+    uint32_t slot;      /* in the two states that have one */
+    bool was_preempted; /* so it waits at the front, before those that have not started */
+    struct sequence *prev, *next;
+};
+
+/* False if memory ran out, and then nothing is held. */
+MUST_USE bool sequence_init(struct sequence *sequence, const struct generation *generation,
+                            void *owner);
+void sequence_release(struct sequence *sequence);
+
+/* The most positions that it can come to compute: its last token is never fed. */
+static inline uint32_t sequence_position_limit(const struct sequence *sequence)
+{
+    return sequence->request.prompt_length + sequence->request.max_tokens - 1;
+}
+
+/* The positions that the next step could compute. */
+static inline uint32_t sequence_pending(const struct sequence *sequence)
+{
+    return MIN(sequence->planned_length, sequence_position_limit(sequence)) - sequence->computed;
+}
+
+/* Whether every score and token that was asked for has come back. */
+bool sequence_is_complete(const struct sequence *sequence);
+
+/* Adds a sampled token to the reply. Returns why that ends it, or FINISH_NONE. */
+enum finish_reason sequence_append(struct sequence *sequence, uint32_t token);

@@ -1,0 +1,104 @@
+#include "scheduler/step_plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows)
+{
+    struct step step = {
+        .sequences = calloc(max_sequences, sizeof(struct step_sequence)),
+        .tokens = calloc(max_rows, sizeof(uint32_t)),
+        .outputs = calloc(max_rows, sizeof(struct step_output)),
+        .biases = calloc((size_t)max_sequences * MAX_STEP_BIASES, sizeof(struct logit_bias)),
+        .page_updates = calloc(max_rows, sizeof(struct page_update)),
+    };
+    *plan = (struct step_plan){step, calloc(max_sequences, sizeof(struct sequence *))};
+    return step.sequences && step.tokens && step.outputs && step.biases && step.page_updates &&
+           plan->members;
+}
+
+void step_plan_release(struct step_plan *plan)
+{
+    free(plan->step.sequences);
+    free(plan->step.tokens);
+    free(plan->step.outputs);
+    free(plan->step.biases);
+    free(plan->step.page_updates);
+    free(plan->members);
+}
+
+void step_plan_clear(struct step_plan *plan)
+{
+    struct step *step = &plan->step;
+    step->sequence_count = step->row_count = step->output_count = 0;
+    step->bias_count = step->page_update_count = 0;
+}
+
+static void add_pages(struct step *step, struct kv_cache *cache, uint32_t slot, uint32_t end)
+{
+    for (uint32_t index = kv_table_length(cache, slot); index < kv_pages_for(end); index++)
+        step->page_updates[step->page_update_count++] =
+            (struct page_update){.slot = slot, .index = index, .page = kv_extend(cache, slot)};
+}
+
+/* For the row that was added last. */
+static struct step_output *add_output(struct step *step, const struct generation *request,
+                                      uint32_t target)
+{
+    struct step_output *output = &step->outputs[step->output_count++];
+    *output = (struct step_output){
+        .row = step->row_count - 1,
+        .sequence = step->sequence_count - 1,
+        .target = target,
+        .wants_logprobs = request->wants_logprobs,
+        .top_count = request->wants_logprobs ? request->top_count : 0,
+    };
+    return output;
+}
+
+static void add_row(struct step *step, struct sequence *sequence)
+{
+    const struct generation *request = &sequence->request;
+    uint32_t position = sequence->computed++;
+    step->tokens[step->row_count++] =
+        position < sequence->length ? sequence->tokens[position] : TOKEN_LAST_SAMPLED;
+    /* A position that is computed again was scored the first time. */
+    if (request->scores_prompt && position == sequence->planned_scores &&
+        position + 1 < request->prompt_length) {
+        add_output(step, request, sequence->tokens[position + 1]);
+        sequence->planned_scores++;
+    }
+}
+
+static void add_sample(struct step *step, struct sequence *sequence)
+{
+    const struct generation *request = &sequence->request;
+    bool is_early = sequence->planned_length - request->prompt_length < request->min_tokens;
+    struct step_output *output = add_output(step, request, TOKEN_TO_SAMPLE);
+    output->sampling = request->sampling;
+    output->first_bias = step->bias_count;
+    output->bias_count = is_early ? sequence->early_bias_count : request->bias_count;
+    memcpy(step->biases + step->bias_count, is_early ? sequence->early_biases : request->biases,
+           output->bias_count * sizeof *step->biases);
+    step->bias_count += output->bias_count;
+    sequence->planned_length++;
+}
+
+void step_plan_add(struct step_plan *plan, struct kv_cache *cache, struct sequence *sequence,
+                   uint32_t token_count)
+{
+    struct step *step = &plan->step;
+    plan->members[step->sequence_count] = sequence;
+    step->sequences[step->sequence_count++] = (struct step_sequence){
+        .slot = sequence->slot,
+        .position = sequence->computed,
+        .token_count = token_count,
+        .prompt_length = sequence->request.prompt_length,
+        .counts_tokens = sampling_has_penalties(&sequence->request.sampling),
+    };
+    add_pages(step, cache, sequence->slot, sequence->computed + token_count);
+    for (uint32_t i = 0; i < token_count; i++)
+        add_row(step, sequence);
+    if (sequence->computed == sequence->planned_length) add_sample(step, sequence);
+    sequence->steps_in_flight++;
+}

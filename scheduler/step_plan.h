@@ -1,0 +1,21 @@
+/* Writes sequences into a `struct step`, and remembers which they were. */
+#pragma once
+
+#include "kvcache/kv_cache.h"
+#include "scheduler/sequence.h"
+
+struct step_plan {
+    struct step step;
+    struct sequence **members; /* one for each of step.sequences */
+};
+
+/* False if memory ran out. Call step_plan_release() even then. */
+MUST_USE bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows);
+void step_plan_release(struct step_plan *plan);
+
+void step_plan_clear(struct step_plan *plan);
+
+/* Adds the sequence's next `token_count` pending positions and counts them as computed. Takes the
+ * pages that they need, which must be free. */
+void step_plan_add(struct step_plan *plan, struct kv_cache *cache, struct sequence *sequence,
+                   uint32_t token_count);

@@ -1,0 +1,18 @@
+/* Packing weights, and products with them on all the threads. */
+#pragma once
+
+#include "kernels/backend.h"
+#include "kernels/cpu/device.h"
+
+/* The sizes of the packed form, with no memory yet. */
+struct linear linear_measure(enum linear_kind kind, const struct linear_source *sources);
+/* Of the blocks and the biases; a multiple of 64. */
+size_t linear_bytes(const struct linear *linear);
+/* Fills `memory`, of linear_bytes(), and points `linear` at it. */
+void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
+                 enum linear_kind kind, const struct linear_source *sources);
+
+/* The weights of one output of a plain linear, padded to whole blocks. */
+void linear_unpack_row(const struct linear *linear, uint32_t output, float *values);
+
+void linear_multiply(const struct cpu_device *device, const struct product *product);

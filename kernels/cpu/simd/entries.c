@@ -1,0 +1,13 @@
+#include "kernels/cpu/simd/entries.h"
+
+const struct cpu_kernels PER_BUILD(kernels) = {
+    .instruction_set = INSTRUCTION_SET,
+    .store_row = PER_BUILD(store_row),
+    .store_normalised_row = PER_BUILD(store_normalised_row),
+    .multiply_panel = PER_BUILD(multiply_panel),
+    .attend = PER_BUILD(attend),
+    .scan_logits = PER_BUILD(scan_logits),
+    .penalise = PER_BUILD(penalise),
+    .weigh = PER_BUILD(weigh),
+    .gather = PER_BUILD(gather),
+};

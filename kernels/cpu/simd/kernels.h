@@ -1,0 +1,92 @@
+/* The inner loops. The sources in this folder are compiled once for each instruction set, and each
+ * build gives one table of them. They run on the thread that calls. */
+#pragma once
+
+#include "kernels/cpu/block.h"
+#include "kernels/cpu/softmax.h"
+#include "kernels/plan.h"
+#include "kernels/step.h"
+
+/* No build's tile has more rows, and every build's divides it. */
+enum { MOST_TILE_ROWS = 12 };
+
+/* The left-hand side of a product: rows in the type and the order that the build wants. */
+struct operands {
+    void *data;
+    uint32_t depth_blocks;
+};
+
+static inline size_t operands_bytes(size_t rows, size_t depth_blocks)
+{
+    return ROUND_UP(rows, MOST_TILE_ROWS) * depth_blocks * BLOCK_SIZE * sizeof(float);
+}
+
+enum product_kind {
+    PRODUCT_STORE, /* floats = product */
+    PRODUCT_ADD,   /* floats += product */
+    PRODUCT_GATE,  /* gated = silu(gate) * up */
+};
+
+struct product {
+    enum product_kind kind;
+    const struct linear *linear;
+    struct operands rows;
+    uint32_t row_count;
+    float *floats; /* [row_count, stride], with room for whole panels */
+    size_t stride;
+    struct operands gated;
+};
+
+/* Keys are taken in tiles of this many pages, which begin at its multiples. */
+enum { KEY_TILE_PAGES = 8, KEY_TILE = KEY_TILE_PAGES * SLUICE_PAGE_TOKENS };
+
+/* A tile's rows against one KV head. Its queries are numbered row * group + head within group. */
+struct attention_task {
+    const struct sluice_plan *plan;
+    const struct sluice_input *input;
+    const struct plan_tile *tile;
+    uint32_t kv_head;
+    struct key_range keys;  /* within the tile's */
+    struct softmax *states; /* for each query: every split of `keys` is folded into it */
+    /* Scratch for each query. The accumulators are consecutive, and padded to whole blocks. */
+    struct softmax *partials;
+    struct operands queries;
+};
+
+/* Logits are weighed in groups of this many. */
+enum { WEIGHT_GROUP = 256 };
+
+/* A row of logits. Up to the next multiple of BLOCK_SIZE, it is followed by -inf. */
+struct logits {
+    float *values;
+    uint32_t count;
+    float largest;
+};
+
+struct cpu_kernels {
+    const char *instruction_set;
+
+    /* `values` is followed by zeros up to a whole block. */
+    void (*store_row)(struct operands rows, uint32_t row, const float *values);
+    /* As store_row(), of rms_norm(values). */
+    void (*store_normalised_row)(struct operands rows, uint32_t row, const float *values,
+                                 uint32_t width, const float *gains, float epsilon);
+    /* One panel's outputs for some rows, from a multiple of MOST_TILE_ROWS on. */
+    void (*multiply_panel)(const struct product *product, uint32_t panel, uint32_t first_row,
+                           uint32_t row_count);
+
+    void (*attend)(const struct attention_task *task);
+
+    /* Sets `largest`, and returns whether all are finite. */
+    bool (*scan_logits)(struct logits *logits);
+    /* Step 2 of `struct sampling`, in place. */
+    void (*penalise)(const struct logits *logits, const uint32_t *counts,
+                     const struct sampling *sampling);
+    /* weights = exp((logits - largest) / temperature), or 0 where that is below `least`. Writes
+     * the sum of each WEIGHT_GROUP, and returns the total. */
+    double (*weigh)(const struct logits *logits, float temperature, float least, float *weights,
+                    float *group_sums);
+    /* Lists, rising, the tokens whose logit is at least `least`, and returns how many. `tokens`
+     * has room for the padded row. */
+    uint32_t (*gather)(const struct logits *logits, float least, uint32_t *tokens);
+};

@@ -1,0 +1,69 @@
+/* The one micro-kernel, which serves weights, keys and values: up to TILE_ROWS rows against a run
+ * of blocks. Each output is summed over the depth in rising order, at any number of rows. */
+#pragma once
+
+#include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/vector.h"
+
+_Static_assert(MOST_TILE_ROWS % TILE_ROWS == 0, "operands_bytes() must hold whole tiles");
+
+/* Operands are [tile, depth block, row in tile, BLOCK_SIZE], so the micro-kernel reads them at
+ * constant offsets. They are bf16 where the dot instruction takes them, and otherwise floats. */
+static inline bool operands_are_bf16(enum sluice_dtype block_dtype)
+{
+    return HAS_BF16_DOT && block_dtype == SLUICE_BF16;
+}
+
+static inline void *operand_at(struct operands operands, enum sluice_dtype block_dtype, size_t row,
+                               size_t depth)
+{
+    size_t block = row / TILE_ROWS * operands.depth_blocks + depth / BLOCK_SIZE;
+    size_t index = (block * TILE_ROWS + row % TILE_ROWS) * BLOCK_SIZE + depth % BLOCK_SIZE;
+    return (char *)operands.data + index * (operands_are_bf16(block_dtype) ? 2 : 4);
+}
+
+/* Stores LANES operands from `depth` on. */
+static inline void operand_store(struct operands operands, enum sluice_dtype block_dtype,
+                                 size_t row, size_t depth, floats value)
+{
+    void *to = operand_at(operands, block_dtype, row, depth);
+#if HAS_BF16_DOT
+    if (operands_are_bf16(block_dtype)) {
+        floats_store_bf16(to, value);
+        return;
+    }
+#endif
+    floats_store(to, value);
+}
+
+/* Blocks that are listed, or with no list, that follow `first`. */
+struct block_run {
+    const struct block *first;
+    const struct block *const *list;
+};
+
+struct tile {
+    enum sluice_dtype dtype; /* of the blocks */
+    const void *operands;    /* operand_at() of the tile's first row */
+    uint32_t row_count, depth_blocks;
+    struct block_run blocks;
+    float *sums; /* [row_count, stride], of which BLOCK_SIZE columns are written */
+    size_t stride;
+    bool accumulates; /* continues from `sums` rather than from zero */
+    /* As many blocks that will be needed next. `passes` tiles share the prefetching of them, so
+     * that memory is kept busy throughout, and this one is number `pass`. */
+    struct block_run ahead;
+    uint32_t pass, passes;
+};
+
+#define tile_multiply PER_BUILD(tile_multiply)
+void tile_multiply(const struct tile *tile);
+
+/* Vectors across a tile of `rows` rows. If they span less than a block, it takes several slices. */
+static inline uint32_t tile_vectors(uint32_t rows)
+{
+    uint32_t vectors = BLOCK_SIZE / LANES;
+    while (rows * vectors > TILE_SUMS)
+        vectors /= 2;
+    return vectors;
+}

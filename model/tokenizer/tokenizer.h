@@ -22,7 +22,8 @@ MUST_USE bool tokenizer_encode(const struct tokenizer *tokenizer, struct text te
                                bool add_special_tokens, struct buffer *ids, struct error *error);
 
 /* No token spans more bytes of input than this, so a text that is too long can be refused unread.
- */
+ * (Input that yields no token is not counted: bytes that the vocabulary lacks, and white space that
+ * an added token strips.) */
 size_t tokenizer_longest_token(const struct tokenizer *tokenizer);
 
 /* The bytes that a token stands for, which may be part of a character; empty for an id with no

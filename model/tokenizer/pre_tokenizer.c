@@ -1,0 +1,131 @@
+#include "model/tokenizer/pre_tokenizer.h"
+
+#include "model/tokenizer/component.h"
+#include "model/tokenizer/unicode.h"
+
+/* What ByteLevel means by use_regex. */
+#define GPT2_PATTERN                                                                               \
+    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
+/* In the tokenizers library, Digits knows the numerals of Unicode 17, though patterns do not. */
+#define DIGIT_PATTERN "[\\p{N}\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
+
+/* Real patterns go back over a run a few times at most. One that explodes is stopped. */
+enum { MATCH_STEPS_BASE = 100000, MATCH_STEPS_PER_BYTE = 32 };
+
+static bool add_split(struct pre_tokenizer *pre_tokenizer, struct text pattern, bool keeps_gaps,
+                      struct error *error)
+{
+    if (pre_tokenizer->split_count == SPLITS_MAX)
+        return FAIL(error, "more than %d splits are not supported", SPLITS_MAX);
+    pcre2_code *code = pattern_compile(pattern, error);
+    if (code)
+        pre_tokenizer->splits[pre_tokenizer->split_count++] = (struct split){code, keeps_gaps};
+    return code != NULL;
+}
+
+static bool read_split(struct pre_tokenizer *pre_tokenizer, const json_t *component,
+                       struct error *error)
+{
+    struct text behavior = component_text(json_object_get(component, "behavior"));
+    bool keeps_gaps = text_equal(behavior, text_of("Isolated"));
+    bool removes_gaps =
+        text_equal(behavior, text_of("Removed")) && component_option_is_set(component, "invert");
+    if (!keeps_gaps && !removes_gaps)
+        return FAIL(error, "Split with behavior \"%s\" is not supported", behavior.data);
+    const json_t *regex = json_object_get(json_object_get(component, "pattern"), "Regex");
+    if (!json_is_string(regex)) return FAIL(error, "Split without a Regex is not supported");
+    return add_split(pre_tokenizer, component_text(regex), keeps_gaps, error);
+}
+
+static bool read_step(void *target, const json_t *component, struct error *error)
+{
+    struct pre_tokenizer *pre_tokenizer = target;
+    if (pre_tokenizer->is_byte_level) return FAIL(error, "a step after ByteLevel is not supported");
+    if (component_is(component, "Split")) return read_split(pre_tokenizer, component, error);
+    if (component_is(component, "Digits")) {
+        bool singly = component_option_is_set(component, "individual_digits");
+        return add_split(pre_tokenizer, text_of(singly ? DIGIT_PATTERN : DIGIT_PATTERN "+"), true,
+                         error);
+    }
+    if (!component_is(component, "ByteLevel")) return component_refuse(component, error);
+    pre_tokenizer->is_byte_level = true;
+    if (!component_forbid_option(component, "add_prefix_space", error)) return false;
+    return json_is_false(json_object_get(component, "use_regex")) ||
+           add_split(pre_tokenizer, text_of(GPT2_PATTERN), true, error);
+}
+
+bool pre_tokenizer_load(struct pre_tokenizer *pre_tokenizer, const json_t *component,
+                        struct error *error)
+{
+    if (!component_read(component, "pretokenizers", read_step, pre_tokenizer, error)) return false;
+    return pre_tokenizer->is_byte_level || FAIL(error, "one without ByteLevel is not supported");
+}
+
+void pre_tokenizer_free(struct pre_tokenizer *pre_tokenizer)
+{
+    for (size_t i = 0; i < pre_tokenizer->split_count; i++)
+        pcre2_code_free(pre_tokenizer->splits[i].pattern);
+}
+
+struct splitting {
+    const struct pre_tokenizer *pre_tokenizer;
+    const char *text;    /* words are cut from this */
+    const char *subject; /* patterns run on this, which has the same offsets */
+    pcre2_match_data *match;
+    pcre2_match_context *limits;
+    word_consumer *consume;
+    void *context;
+};
+
+/* Cuts the bytes from `start` to `end` with the split at `level` and those after it. */
+static bool split_piece(const struct splitting *job, size_t level, size_t start, size_t end)
+{
+    if (start == end) return true;
+    if (level == job->pre_tokenizer->split_count) {
+        job->consume(job->context, (struct text){job->text + start, end - start});
+        return true;
+    }
+    const struct split *split = &job->pre_tokenizer->splits[level];
+    const size_t *found = pcre2_get_ovector_pointer(job->match);
+    size_t gap_start = start;
+    for (size_t at = start; at < end;) {
+        int result = pcre2_match(split->pattern, (PCRE2_SPTR)job->subject + start, end - start,
+                                 at - start, PCRE2_NO_UTF_CHECK, job->match, job->limits);
+        if (result == PCRE2_ERROR_NOMATCH) break;
+        if (result < 0) return false;
+        size_t match_start = start + found[0], match_end = start + found[1];
+        if (split->keeps_gaps && !split_piece(job, level + 1, gap_start, match_start)) return false;
+        if (!split_piece(job, level + 1, match_start, match_end)) return false;
+        at = gap_start = match_end;
+        if (match_start == match_end && at < end) unicode_next((struct text){job->text, end}, &at);
+    }
+    return !split->keeps_gaps || split_piece(job, level + 1, gap_start, end);
+}
+
+bool pre_tokenizer_split(const struct pre_tokenizer *pre_tokenizer, struct text text,
+                         word_consumer *consume, void *context, struct error *error)
+{
+    if (text.length == 0) return true;
+    struct buffer copy = {0};
+    struct splitting job = {
+        .pre_tokenizer = pre_tokenizer,
+        .text = text.data,
+        .subject = unicode_with_stand_ins(text, &copy),
+        .match = pcre2_match_data_create(1, NULL),
+        .limits = pcre2_match_context_create(NULL),
+        .consume = consume,
+        .context = context,
+    };
+    bool ok = (job.subject && job.match && job.limits) || FAIL_NO_MEMORY(error);
+    if (ok) {
+        size_t steps = MATCH_STEPS_BASE + MATCH_STEPS_PER_BYTE * text.length;
+        pcre2_set_match_limit(job.limits, MIN(steps, UINT32_MAX));
+        ok = split_piece(&job, 0, 0, text.length) ||
+             FAIL(error, "the tokenizer's pattern backtracks too much on this text");
+    }
+    pcre2_match_context_free(job.limits);
+    pcre2_match_data_free(job.match);
+    buffer_free(&copy);
+    return ok;
+}

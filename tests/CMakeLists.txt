@@ -15,7 +15,6 @@ sluice_simd_build(avx512_on_host tests/support/avx512_on_host.h -O1 -Wno-psabi)
 add_library(sluice_test_devices STATIC support/devices.c)
 target_link_libraries(sluice_test_devices PUBLIC sluice_kernels sluice_reference
                       sluice_simd_avx512_on_host sluice_cuda_on_host PkgConfig::CMOCKA)
-target_link_options(sluice_test_devices PUBLIC LINKER:-u,sluice_cuda_open)
 
 add_subdirectory(base)
 add_subdirectory(kernels)

@@ -107,12 +107,19 @@ static double softmax_add(struct softmax *softmax, double score, uint32_t head_s
     return weight;
 }
 
+/* Through a volatile, because GCC 12 drops the pair of conversions when it vectorises them. */
+static double round_to_float(double value)
+{
+    volatile float rounded = (float)value;
+    return rounded;
+}
+
 static void softmax_round(struct softmax *softmax, uint32_t head_size)
 {
-    softmax->maximum = (float)softmax->maximum;
-    softmax->sum = (float)softmax->sum;
+    softmax->maximum = round_to_float(softmax->maximum);
+    softmax->sum = round_to_float(softmax->sum);
     for (uint32_t i = 0; i < head_size; i++)
-        softmax->accumulator[i] = (float)softmax->accumulator[i];
+        softmax->accumulator[i] = round_to_float(softmax->accumulator[i]);
 }
 
 static void softmax_finish(struct softmax *softmax, const struct sluice_extent *extent,

@@ -1,0 +1,319 @@
+/* Sampling and logprobs, on a model whose logits are the same chosen numbers after any token. */
+#include <float.h>
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "kernels/dtype.h"
+#include "kernels/reference/reference.h"
+#include "tests/kernels/backend_rig.h"
+
+enum { WIDTH = 8, PAGES = 512, POISONED_TOKEN = 1 };
+
+struct fixed_model {
+    struct backend_rig *rig;
+    const struct linear *table, *head;
+    const struct norm *norm;
+};
+
+static void forward(struct backend *backend, const void *context)
+{
+    const struct fixed_model *model = context;
+    backend->ops->embed(backend, model->table);
+    backend->ops->sample(backend, model->norm, model->head);
+}
+
+/* Every embedding is all ones, and a logit is the sum of its head row: two bf16 that hold it
+ * exactly. If asked, POISONED_TOKEN's embedding is NaN. */
+static struct fixed_model model_open(struct sluice_device *device, const float *logits,
+                                     uint32_t count, bool has_poison)
+{
+    static const float frequencies[WIDTH / 2];
+    struct backend_shape shape = {1, count, WIDTH, WIDTH, 1, 1, WIDTH, 0, 1, frequencies};
+    struct fixed_model model = {.rig = backend_rig_open(device, &shape)};
+    float *values = malloc((size_t)count * WIDTH * sizeof *values);
+    CHECK(values);
+    struct linear_source source = {.weight = {values, SLUICE_FP32, count, WIDTH}};
+    for (uint32_t i = 0; i < count * WIDTH; i++)
+        values[i] = has_poison && i / WIDTH == POISONED_TOKEN ? NAN : 1;
+    model.table = rig_load_linear(model.rig, LINEAR_PLAIN, &source);
+    model.norm = rig_load_norm(model.rig, &(struct tensor){values, SLUICE_FP32, 1, WIDTH});
+    for (uint32_t i = 0; i < count * WIDTH; i++) {
+        float logit = logits[i / WIDTH], high = dtype_round(SLUICE_BF16, logit);
+        values[i] = i % WIDTH == 0 ? high : i % WIDTH == 1 && isfinite(high) ? logit - high : 0;
+    }
+    model.head = rig_load_linear(model.rig, LINEAR_PLAIN, &source);
+    free(values);
+    rig_create_pool(model.rig, PAGES);
+    return model;
+}
+
+/* Starts a slot afresh with a prompt and a reply so far, and asks for its next token. */
+static struct step_output *ask_after(struct fixed_model *model, const uint32_t *tokens,
+                                     uint32_t prompt_length, uint32_t count,
+                                     struct sampling sampling)
+{
+    struct backend_rig *rig = model->rig;
+    uint32_t slot = rig->step.sequence_count;
+    if (slot == 0) rig->pages_taken = 0;
+    rig->lengths[slot] = 0;
+    rig->prompt_lengths[slot] = prompt_length;
+    rig->counts_tokens[slot] = sampling_has_penalties(&sampling);
+    rig_feed(rig, slot, tokens, count);
+    struct step_output *output = rig_ask(rig, 0, TOKEN_TO_SAMPLE);
+    output->sampling = sampling;
+    return output;
+}
+
+static struct step_output *ask(struct fixed_model *model, struct sampling sampling)
+{
+    static const uint32_t prompt = 0;
+    return ask_after(model, &prompt, 1, 1, sampling);
+}
+
+static const struct token_result *run(struct fixed_model *model)
+{
+    rig_submit(model->rig, forward, model);
+    return rig_wait(model->rig);
+}
+
+static struct sampling warm(float temperature, uint64_t key)
+{
+    struct sampling sampling = plain_sampling;
+    sampling.temperature = temperature;
+    sampling.key = key;
+    return sampling;
+}
+
+/* The tokens, as bits, that a step of draws with different keys gives. */
+static uint32_t tokens_drawn(struct fixed_model *model, struct sampling sampling)
+{
+    for (sampling.key = 0; sampling.key < RIG_SLOTS; sampling.key++)
+        ask(model, sampling);
+    const struct token_result *results = run(model);
+    uint32_t drawn = 0;
+    for (uint32_t i = 0; i < RIG_SLOTS; i++)
+        drawn |= 1u << results[i].chosen.token;
+    return drawn;
+}
+
+static void filters_keep_exactly_their_tokens(void **state)
+{
+    (void)state;
+    /* Probabilities 0.162, 0.267, 0.162, 0.267, 0.143 and 0. */
+    static const float logits[] = {0.5f, 1, 0.5f, 1, 0.375f, -200};
+    static const struct {
+        float temperature, min_p, top_p;
+        uint32_t top_k, kept;
+    } cases[] = {
+        {1, 0, 1, 0, 0x1f},       {1, 0, 1, 6, 0x1f},          {1, 0, 1, UINT32_MAX, 0x1f},
+        {0, 0, 1, 0, 0x02},       {1, 0, 1, 1, 0x02},          {1, 0, 1, 3, 0x0b},
+        {1, 0, 1e-9f, 0, 0x02},   {1, 0, 0.5f, 0, 0x0a},       {1, 0, 0.6f, 0, 0x0b},
+        {1, 0, 0.6f, 3, 0x0a},    {1, 0.58f, 1, 0, 0x0f},      {1, 1, 1, 0, 0x0a},
+        {1, 0.7f, 0.6f, 0, 0x0a}, {1e-8f, 0, 1, 0, 0x0a},      {FLT_MIN, 0, 0.9f, 4, 0x0a},
+        {FLT_MAX, 0, 1, 0, 0x3f}, {FLT_MAX, 0, 0.4f, 0, 0x0b},
+    };
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
+        struct sampling sampling = warm(cases[i].temperature, 0);
+        sampling.min_p = cases[i].min_p;
+        sampling.top_p = cases[i].top_p;
+        sampling.top_k = cases[i].top_k;
+        uint32_t drawn = tokens_drawn(&model, sampling);
+        if (drawn != cases[i].kept) fail_msg("case %u drew %#x, not %#x", i, drawn, cases[i].kept);
+    }
+    backend_rig_close(model.rig);
+}
+
+static void a_draw_follows_its_uniform_number(void **state)
+{
+    (void)state;
+    static const float logits[] = {0, 2, 1};
+    static const uint32_t prompt[5] = {0};
+    double weights[] = {1, exp(1), exp(0.5)}, total = weights[0] + weights[1] + weights[2];
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    for (uint32_t i = 0; i < RIG_SLOTS; i++)
+        ask_after(&model, prompt, 1 + i % 5, 1 + i % 5, warm(2, i / 5));
+    const struct token_result *results = run(&model);
+    for (uint32_t i = 0; i < RIG_SLOTS; i++) {
+        double mark = random_uniform(i / 5, i % 5) * total;
+        uint32_t token = (mark >= weights[0]) + (mark >= weights[0] + weights[1]);
+        assert_int_equal(results[i].chosen.token, token);
+        assert_close(results[i].chosen.logprob, logits[token] - log(1 + exp(2) + exp(1)), 1e-5);
+    }
+    backend_rig_close(model.rig);
+}
+
+static void penalties_tell_the_prompt_from_the_reply(void **state)
+{
+    (void)state;
+    static const float logits[] = {4, 3.5f, 3, 1.5f};
+    static const uint32_t tokens[] = {0, 1, 1, 2};
+    static const struct {
+        uint32_t prompt_length;
+        float repetition, frequency, presence;
+        uint32_t token;
+    } cases[] = {
+        {4, 1, 2, 2, 0},       {4, 3, 0, 0, 3},       {4, 2, 0, 0, 0},       {1, 1, 0, -0.75f, 1},
+        {1, 1, 0, -0.375f, 0}, {1, 1, -0.375f, 0, 1}, {2, 1, -0.375f, 0, 0}, {4, FLT_MIN, 0, 0, 0},
+    };
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
+        struct sampling sampling = plain_sampling;
+        sampling.repetition_penalty = cases[i].repetition;
+        sampling.frequency_penalty = cases[i].frequency;
+        sampling.presence_penalty = cases[i].presence;
+        ask_after(&model, tokens, cases[i].prompt_length, COUNT_OF(tokens), sampling);
+        uint32_t token = run(&model)->chosen.token;
+        if (token != cases[i].token) fail_msg("case %u gave %u, not %u", i, token, cases[i].token);
+    }
+    backend_rig_close(model.rig);
+}
+
+static void penalties_count_tokens_that_stay_on_the_device(void **state)
+{
+    (void)state;
+    static const float logits[] = {1, 1.25f, 1.5f, -9};
+    static const uint32_t prompt = 3, last_sampled = TOKEN_LAST_SAMPLED;
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    struct sampling sampling = plain_sampling;
+    sampling.frequency_penalty = 1;
+    ask_after(&model, &prompt, 1, 1, sampling);
+    for (uint32_t i = 0; i < 6; i++) {
+        assert_int_equal(run(&model)->chosen.token, 2 - i % 3);
+        rig_feed(model.rig, 0, &last_sampled, 1);
+        rig_ask(model.rig, 0, TOKEN_TO_SAMPLE)->sampling = sampling;
+    }
+    backend_rig_close(model.rig);
+}
+
+static void biases_steer_the_choice_but_not_the_logprobs(void **state)
+{
+    (void)state;
+    static const float logits[] = {0, 0, 50};
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    ask(&model, warm(1, 0))->top_count = 3;
+    rig_bias(model.rig, 1, 100);
+    struct sampling all_on = {0, FLT_MAX, 0, 2, 0.9f, 2, 1, 1};
+    for (uint32_t banned = 2; banned <= 3; banned++) {
+        ask(&model, all_on);
+        for (uint32_t i = 0; i < banned; i++)
+            rig_bias(model.rig, (2 + i) % 3, -INFINITY);
+    }
+    const struct token_result *results = run(&model);
+    assert_int_equal(results[0].chosen.token, 1);
+    assert_close(results[0].chosen.logprob, -50, 1e-4);
+    assert_int_equal(results[0].top[0].token, 2);
+    assert_int_equal(results[0].top[1].token, 0);
+    assert_close(results[0].top[2].logprob, results[0].chosen.logprob, 0);
+    assert_int_equal(results[1].chosen.token, 1);
+    assert_int_equal(results[2].chosen.token, 0);
+    backend_rig_close(model.rig);
+}
+
+static void logits_that_are_not_finite_fail_their_row_alone(void **state)
+{
+    (void)state;
+    float logits[] = {0, 1, 2};
+    static const uint32_t poisoned = POISONED_TOKEN;
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), true);
+    ask_after(&model, &poisoned, 1, 1, warm(1, 0))->top_count = 2;
+    ask(&model, plain_sampling);
+    const struct token_result *results = run(&model);
+    assert_int_equal(results[0].chosen.token, TOKEN_INVALID);
+    assert_int_equal(results[1].chosen.token, 2);
+    backend_rig_close(model.rig);
+
+    for (int sign = -1; sign <= 1; sign += 2) {
+        logits[0] = (float)sign * INFINITY;
+        model = model_open(test_device, logits, COUNT_OF(logits), false);
+        ask(&model, plain_sampling);
+        assert_int_equal(run(&model)->chosen.token, TOKEN_INVALID);
+        backend_rig_close(model.rig);
+    }
+}
+
+static void ask_at_random(struct fixed_model *model, uint32_t vocab_size, uint64_t seed)
+{
+    struct dice dice = {seed, 0};
+    struct sampling sampling =
+        warm(dice_one_in(&dice, 8) ? 0 : 0.75f + dice_float(&dice, 0.5f), seed);
+    if (dice_one_in(&dice, 2)) sampling.top_p = 0.6f + dice_float(&dice, 0.39f);
+    if (dice_one_in(&dice, 2))
+        sampling.top_k = dice_between(&dice, 1, dice_one_in(&dice, 4) ? vocab_size : 60);
+    if (dice_one_in(&dice, 4)) sampling.min_p = 0.05f + dice_float(&dice, 0.05f);
+    if (dice_one_in(&dice, 3)) {
+        sampling.repetition_penalty = 1 + dice_float(&dice, 0.5f);
+        sampling.frequency_penalty = dice_float(&dice, 2);
+        sampling.presence_penalty = dice_float(&dice, 2);
+    }
+    uint32_t tokens[6];
+    for (uint32_t i = 0; i < COUNT_OF(tokens); i++)
+        tokens[i] = dice_between(&dice, 0, 4);
+    struct step_output *output = ask_after(model, tokens, 2, COUNT_OF(tokens), sampling);
+    output->top_count = dice_between(&dice, 0, MAX_TOP_LOGPROBS);
+    if (dice_one_in(&dice, 8)) output->target = dice_between(&dice, 0, vocab_size - 1);
+    if (output->target != TOKEN_TO_SAMPLE || dice_one_in(&dice, 2)) return;
+    rig_bias(model->rig, dice_between(&dice, 5, vocab_size - 1), 12);
+    rig_bias(model->rig, dice_between(&dice, 0, 4), -INFINITY);
+}
+
+static void assert_same_logprob(struct token_logprob got, struct token_logprob want)
+{
+    assert_int_equal(got.token, want.token);
+    assert_close(got.logprob, want.logprob, 2e-5);
+}
+
+/* Logits on a grid of 1/16 have many ties. The first few tokens, which get penalties, are likely.
+ */
+static void compare_with_reference(uint32_t vocab_size, uint32_t rows, uint64_t seed)
+{
+    struct dice dice = {seed, 0};
+    float *logits = malloc(vocab_size * sizeof *logits);
+    CHECK(logits);
+    for (uint32_t i = 0; i < vocab_size; i++)
+        logits[i] = roundf(16 * (i < 5 ? 9 + dice_float(&dice, 2)
+                                       : dice_float(&dice, 7) + dice_float(&dice, 7) - 3)) /
+                    16;
+    struct error error;
+    struct sluice_device *reference = reference_device_open(&error);
+    struct fixed_model tested = model_open(test_device, logits, vocab_size, false);
+    struct fixed_model oracle = model_open(reference, logits, vocab_size, false);
+    for (uint32_t i = 0; i < rows; i++) {
+        ask_at_random(&tested, vocab_size, seed * RIG_SLOTS + i);
+        ask_at_random(&oracle, vocab_size, seed * RIG_SLOTS + i);
+    }
+    const struct token_result *got = run(&tested), *want = run(&oracle);
+    for (uint32_t i = 0; i < rows; i++) {
+        assert_same_logprob(got[i].chosen, want[i].chosen);
+        for (uint32_t j = 0; j < tested.rig->outputs[i].top_count; j++)
+            assert_same_logprob(got[i].top[j], want[i].top[j]);
+    }
+    backend_rig_close(tested.rig);
+    backend_rig_close(oracle.rig);
+    sluice_device_close(reference);
+    free(logits);
+}
+
+static void random_requests_match_the_reference(void **state)
+{
+    (void)state;
+    compare_with_reference(21, RIG_SLOTS, 1);
+    compare_with_reference(1000, RIG_SLOTS, 2);
+    compare_with_reference(4099, test_device_is_slow() ? 10 : RIG_SLOTS, 3);
+    compare_with_reference(test_device_is_slow() ? 20001 : 151936, test_device_is_slow() ? 3 : 10,
+                           4);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(filters_keep_exactly_their_tokens),
+        cmocka_unit_test(a_draw_follows_its_uniform_number),
+        cmocka_unit_test(penalties_tell_the_prompt_from_the_reply),
+        cmocka_unit_test(penalties_count_tokens_that_stay_on_the_device),
+        cmocka_unit_test(biases_steer_the_choice_but_not_the_logprobs),
+        cmocka_unit_test(logits_that_are_not_finite_fail_their_row_alone),
+        cmocka_unit_test(random_requests_match_the_reference),
+    };
+    return test_on_devices(argc, argv, tests, COUNT_OF(tests));
+}

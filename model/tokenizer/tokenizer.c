@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "model/json_file.h"
+#include "model/path.h"
 #include "model/tokenizer/added_tokens.h"
 #include "model/tokenizer/bpe.h"
 #include "model/tokenizer/component.h"
@@ -111,9 +112,9 @@ static bool read_file(struct tokenizer *tokenizer, const char *path,
 static bool read_folder(struct tokenizer *tokenizer, const char *folder, struct error *error)
 {
     char path[PATH_MAX], config_path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/tokenizer.json", folder) >= PATH_MAX ||
-        snprintf(config_path, sizeof config_path, "%s/tokenizer_config.json", folder) >= PATH_MAX)
-        return FAIL(error, "the path is too long: %s", folder);
+    if (!path_join(path, folder, "tokenizer.json", error) ||
+        !path_join(config_path, folder, "tokenizer_config.json", error))
+        return false;
     tokenizer->eos_id = NO_TOKEN;
     return read_file(tokenizer, path, read_pipeline, error) &&
            (access(config_path, F_OK) != 0 || read_file(tokenizer, config_path, read_eos, error));

@@ -206,6 +206,14 @@ DEVICE_INLINE void prefetch_to_l2(const void *global)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
+/* Whole, aligned runs of 16 bytes. It does nothing before sm_90. */
+DEVICE_INLINE void prefetch_range_to_l2(const void *global, uint32_t bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+#endif
+}
+
 /* Arithmetic */
 
 /* Within 2 ulp, exact at 0 and -inf; subnormal results are 0. */

@@ -154,6 +154,12 @@ inline void prefetch_to_l2(const void *)
 {
 }
 
+inline void prefetch_range_to_l2(const void *global, uint32_t bytes)
+{
+    emulator::require_aligned(global, sizeof(uint4));
+    emulator::require_aligned(static_cast<const char *>(global) + bytes, sizeof(uint4));
+}
+
 inline float fast_exp2(float x)
 {
     return x < FLT_MIN_EXP - 1 ? 0 : exp2f(x);

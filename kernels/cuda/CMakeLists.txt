@@ -1,6 +1,15 @@
 # Built twice: here by nvcc, and in tests/kernels/cuda as host C++.
 set(sources
+  arena.c
   attention_pages.cu
+  backend.c
+  device.c
+  embed.cu
+  forward.c
+  product.cu
+  sampler.cu
+  step_input.c
+  weights.c
 )
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY sluice_cuda_sources ${sources})
@@ -21,10 +30,14 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
 endif()
 enable_language(CUDA)
 
-add_library(sluice_cuda MODULE ${sources} runtime.cu)
-target_link_libraries(sluice_cuda PRIVATE sluice_plan)
+find_package(CUDAToolkit REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+
+add_library(sluice_cuda MODULE ${sources} matmul.cu runtime.cu)
+target_link_libraries(sluice_cuda PRIVATE sluice_plan CUDA::cublasLt OpenMP::OpenMP_C)
 set_target_properties(sluice_cuda PROPERTIES
   OUTPUT_NAME sluice-cuda
+  INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR}
   CUDA_STANDARD 17
   CUDA_RUNTIME_LIBRARY Static
   CUDA_VISIBILITY_PRESET hidden)

@@ -16,8 +16,9 @@ set(kernel_sources ${sources})
 list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 
-add_library(sluice_cuda_on_host STATIC ${sources})
-target_link_libraries(sluice_cuda_on_host PRIVATE sluice_cuda_emulator sluice_plan)
+find_package(OpenMP REQUIRED COMPONENTS C)
+add_library(sluice_cuda_on_host STATIC ${sources} host/matmul.cpp)
+target_link_libraries(sluice_cuda_on_host PRIVATE sluice_cuda_emulator sluice_plan OpenMP::OpenMP_C)
 
 add_executable(ptx_test_on_host ptx_test_on_host.cpp)
 target_link_libraries(ptx_test_on_host PRIVATE sluice_cuda_emulator PkgConfig::CMOCKA)

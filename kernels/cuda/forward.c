@@ -1,0 +1,180 @@
+#include "kernels/cuda/forward.h"
+
+#include "kernels/cuda/attention.h"
+#include "kernels/cuda/embed.h"
+#include "kernels/cuda/sampler.h"
+
+/* With more rows than this a product is bound by arithmetic, so a larger group gains nothing. */
+enum { MOST_GROUP_OUTPUTS = 256 };
+
+static struct forward *forward_of(struct backend *backend)
+{
+    return CONTAINER_OF(backend, struct forward, base);
+}
+
+static size_t logit_bytes(const struct forward *forward)
+{
+    return (size_t)forward->group_size * padded_outputs(forward->shape.vocab_size) * sizeof(float);
+}
+
+/* Zeroed, since rows of padding and the trial products read what nothing has written. */
+static void *reserve(struct arena *arena, size_t bytes)
+{
+    void *memory = arena_alloc(arena, bytes);
+    if (memory) gpu_fill(arena->device->gpu, memory, 0, bytes);
+    return memory;
+}
+
+bool forward_reserve(struct forward *forward, struct arena *arena)
+{
+    const struct backend_shape *shape = &forward->shape;
+    size_t rows = forward->limits.max_rows, hidden = shape->hidden_size;
+    size_t queries = shape->query_heads * shape->head_size;
+    size_t qkv = padded_outputs((shape->query_heads + 2 * shape->kv_heads) * shape->head_size);
+    size_t most_inputs = MAX(hidden, MAX(queries, shape->mlp_size));
+    size_t most_outputs = MAX(hidden, MAX(qkv, 2 * shape->mlp_size));
+    forward->group_size = MIN(rows, MOST_GROUP_OUTPUTS);
+    size_t sampling_bytes =
+        logit_bytes(forward) + sampler_scratch_bytes(shape->vocab_size, forward->group_size);
+
+    forward->residual = reserve(arena, rows * hidden * sizeof(float));
+    forward->turns = reserve(arena, rows * shape->head_size * sizeof(float));
+    forward->normed = reserve(arena, rows * hidden * sizeof(uint16_t));
+    forward->queries = reserve(arena, rows * queries * sizeof(uint16_t));
+    forward->inner = reserve(arena, rows * most_inputs * sizeof(uint16_t));
+    forward->scratch = reserve(arena, MAX(rows * most_outputs * sizeof(float), sampling_bytes));
+    return forward->residual && forward->turns && forward->normed && forward->queries &&
+           forward->inner && forward->scratch;
+}
+
+static struct product product_of_inner(const struct forward *forward, const struct linear *linear)
+{
+    return (struct product){
+        .linear = *linear,
+        .rows = forward->step.row_count,
+        .input = forward->inner,
+        .scratch = forward->scratch,
+        .epilogue = {EPILOGUE_ADD, .sums = forward->residual},
+    };
+}
+
+static struct product product_of_norm(const struct forward *forward, const struct norm *norm,
+                                      const struct linear *linear, struct epilogue epilogue)
+{
+    return (struct product){
+        .linear = *linear,
+        .rows = forward->step.row_count,
+        .norm = {forward->residual, .gain = norm->gain, .epsilon = forward->shape.norm_epsilon},
+        .input = forward->normed,
+        .scratch = forward->scratch,
+        .epilogue = epilogue,
+    };
+}
+
+bool forward_prepare(struct forward *forward, enum linear_kind kind, const struct linear *linear)
+{
+    bool is_head = kind == LINEAR_PLAIN && linear->outputs != forward->shape.hidden_size;
+    struct product product = product_of_inner(forward, linear);
+    product.rows = is_head ? forward->group_size : forward->limits.max_rows;
+    return product_prepare(forward->matmul, &product, &forward->device->base.error);
+}
+
+static struct sluice_pages layer_pages(const struct forward *forward, uint32_t layer)
+{
+    return (struct sluice_pages){forward->pool + layer * forward->layer_bytes,
+                                 forward->base.page_bytes / forward->shape.layer_count};
+}
+
+void forward_embed(struct backend *backend, const struct linear *table)
+{
+    struct forward *forward = forward_of(backend);
+    struct embedding embedding = {
+        .step = forward->step,
+        .slots = forward->slots,
+        .table = *table,
+        .rope_frequencies = forward->shape.rope_frequencies,
+        .head_size = forward->shape.head_size,
+        .residual = forward->residual,
+        .turns = forward->turns,
+    };
+    embed_launch(forward->device, &embedding);
+}
+
+void forward_project_qkv(struct backend *backend, uint32_t layer, const struct norm *norm,
+                         const struct linear *qkv)
+{
+    struct forward *forward = forward_of(backend);
+    struct epilogue epilogue = {
+        .kind = EPILOGUE_QKV,
+        .activations = forward->queries,
+        .rows = forward->step.rows,
+        .turns = forward->turns,
+        .pages = layer_pages(forward, layer),
+        .query_heads = forward->shape.query_heads,
+        .kv_heads = forward->shape.kv_heads,
+        .head_size = forward->shape.head_size,
+    };
+    struct product product = product_of_norm(forward, norm, qkv, epilogue);
+    product_launch(forward->device, forward->matmul, &product);
+}
+
+static struct sluice_rows head_rows(const struct backend_shape *shape, uint16_t *data)
+{
+    return (struct sluice_rows){data, SLUICE_BF16, shape->query_heads * shape->head_size,
+                                shape->head_size};
+}
+
+void forward_attend(struct backend *backend, uint32_t layer)
+{
+    struct forward *forward = forward_of(backend);
+    struct sluice_input input = {
+        .queries = head_rows(&forward->shape, forward->queries),
+        .pages = layer_pages(forward, layer),
+        .tables = forward->slots.tables.pages,
+        .scale = forward->shape.attention_scale,
+    };
+    struct sluice_output output = {.rows = head_rows(&forward->shape, forward->inner)};
+    if (!cuda_attend(forward->plan, &input, &output))
+        gpu_fail(forward->device->gpu, "attention", backend->device->error.message);
+}
+
+void forward_project_attention(struct backend *backend, const struct linear *output)
+{
+    struct forward *forward = forward_of(backend);
+    struct product product = product_of_inner(forward, output);
+    product.follows_attention = true;
+    product_launch(forward->device, forward->matmul, &product);
+}
+
+void forward_mlp(struct backend *backend, const struct norm *norm, const struct linear *gate_up,
+                 const struct linear *down)
+{
+    struct forward *forward = forward_of(backend);
+    struct epilogue gated = {EPILOGUE_GATED, .activations = forward->inner};
+    struct product first = product_of_norm(forward, norm, gate_up, gated);
+    struct product second = product_of_inner(forward, down);
+    product_launch(forward->device, forward->matmul, &first);
+    product_launch(forward->device, forward->matmul, &second);
+}
+
+void forward_sample(struct backend *backend, const struct norm *norm, const struct linear *head)
+{
+    struct forward *forward = forward_of(backend);
+    struct epilogue logits = {EPILOGUE_STORE, .sums = forward->scratch};
+    struct product product = product_of_norm(forward, norm, head, logits);
+    struct sampler_group group = {
+        .step = forward->step,
+        .slots = forward->slots,
+        .logits = logits.sums,
+        .logit_stride = padded_outputs(head->outputs),
+        .scratch = (char *)forward->scratch + logit_bytes(forward),
+    };
+    for (uint32_t first = 0; first < forward->step.output_count; first += forward->group_size) {
+        group.first_output = first;
+        group.output_count = MIN(forward->group_size, forward->step.output_count - first);
+        product.rows = group.output_count;
+        product.norm.rows = forward->step.output_rows + first;
+        product_launch(forward->device, forward->matmul, &product);
+        sampler_launch(forward->device, &group);
+    }
+}

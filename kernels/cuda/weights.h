@@ -1,0 +1,38 @@
+/* Weights on the device, and the way there.
+ *
+ * A matrix is row-major bf16, which serves both the few-row kernel and cuBLASLt. Its rows are put
+ * in such an order that an epilogue needs only two neighbouring outputs at a time: a gate is next
+ * to its up, and the two dimensions that RoPE turns together are next to each other. Queries and
+ * keys stay in that order, which their products do not notice. */
+#pragma once
+
+#include "kernels/backend.h"
+#include "kernels/cuda/device.h"
+
+BEGIN_C
+
+/* A matrix and its bias are followed by zeros up to a multiple of this many outputs. */
+enum { LINEAR_OUTPUT_UNIT = 32 };
+
+struct linear {
+    const uint16_t *weights; /* device, [outputs, inputs] */
+    const uint16_t *bias;    /* device, [outputs], or NULL */
+    uint32_t outputs, inputs;
+};
+
+struct norm {
+    const uint16_t *gain; /* device, [hidden_size] */
+};
+
+/* Owns what it loads. Failures are described in the device's error. */
+struct weights;
+
+struct weights *weights_create(struct cuda_device *device, const struct backend_shape *shape);
+/* Takes NULL. */
+void weights_destroy(struct weights *weights);
+
+const struct linear *weights_load_linear(struct weights *weights, enum linear_kind kind,
+                                         const struct linear_source *sources);
+const struct norm *weights_load_norm(struct weights *weights, const struct tensor *gain);
+
+END_C

@@ -1,0 +1,260 @@
+/* Whole steps of a model with dummy weights, with no scheduler or server around them.
+ *
+ *   step_bench DEVICE FOLDER GB_PER_S CASE...
+ *
+ * FOLDER holds a config.json, and GB_PER_S is the device's measured memory bandwidth. A case is
+ *
+ *   decode:BATCH:CONTEXT   greedy decoding, after CONTEXT tokens in each of BATCH sequences
+ *   sample:BATCH:CONTEXT   the same at temperature 0.8 and top_p 0.95
+ *   prefill:BATCH:CONTEXT  BATCH prompts of CONTEXT tokens, in steps of up to 8192 rows
+ *
+ * Every figure is the median of its rounds. The memory limit is the time that it takes to read the
+ * weights and the cache once for each step. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/check.h"
+#include "model/model.h"
+
+enum { ROUNDS = 3, DECODE_STEPS = 16, MOST_ROWS = 8192, MOST_SLOTS = 1024, MOST_CONTEXT = 1 << 20 };
+
+struct bench_case {
+    const char *name;
+    bool is_prefill, draws;
+    uint32_t batch, context;
+};
+
+struct slot {
+    uint32_t first_page, mapped_pages;
+    uint32_t most_tokens, cached_tokens;
+};
+
+struct bench {
+    struct model *model;
+    struct model_config config;
+    double weight_bytes, bytes_per_s;
+    uint32_t in_flight;
+    struct slot slots[MOST_SLOTS];
+
+    struct step step;
+    struct step_sequence sequences[MOST_SLOTS];
+    struct step_output outputs[MOST_SLOTS];
+    uint32_t tokens[MOST_ROWS];
+    struct page_update page_updates[MOST_ROWS];
+};
+
+static void require(bool succeeded, const struct error *error)
+{
+    if (succeeded) return;
+    fprintf(stderr, "step_bench: %s\n", error->message);
+    exit(1);
+}
+
+static double now_s(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void start_step(struct bench *bench)
+{
+    bench->step = (struct step){bench->sequences, bench->tokens, bench->outputs,
+                                .page_updates = bench->page_updates};
+}
+
+/* Adds rows to the step, and samples the last. */
+static void add_sequence(struct bench *bench, uint32_t index, uint32_t position, uint32_t count,
+                         bool draws)
+{
+    struct step *step = &bench->step;
+    struct slot *slot = &bench->slots[index];
+    for (; slot->mapped_pages * SLUICE_PAGE_TOKENS < position + count; slot->mapped_pages++)
+        step->page_updates[step->page_update_count++] =
+            (struct page_update){index, slot->mapped_pages, slot->first_page + slot->mapped_pages};
+    slot->cached_tokens = MAX(slot->cached_tokens, position + count);
+    for (uint32_t i = 0; i < count; i++)
+        step->tokens[step->row_count++] =
+            random_bits(index, position + i) % bench->config.vocab_size;
+    step->outputs[step->output_count++] = (struct step_output){
+        .row = step->row_count - 1,
+        .sequence = step->sequence_count,
+        .target = TOKEN_TO_SAMPLE,
+        .sampling = {index, .temperature = draws ? 0.8f : 0, .top_p = draws ? 0.95f : 1,
+                     .repetition_penalty = 1},
+    };
+    step->sequences[step->sequence_count++] =
+        (struct step_sequence){index, position, .token_count = count};
+}
+
+static void wait_until(struct bench *bench, uint32_t most_in_flight)
+{
+    for (struct error error; bench->in_flight > most_in_flight; bench->in_flight--) {
+        const struct token_result *results = model_wait(bench->model, &error);
+        require(results, &error);
+        CHECK(results[0].chosen.token != TOKEN_INVALID);
+    }
+}
+
+static void submit(struct bench *bench)
+{
+    struct error error;
+    if (bench->step.row_count == 0) return;
+    wait_until(bench, model_backend(bench->model)->max_steps_in_flight - 1);
+    require(model_submit(bench->model, &bench->step, &error), &error);
+    bench->in_flight++;
+    start_step(bench);
+}
+
+static void prefill(struct bench *bench, const struct bench_case *job, bool uses_cache)
+{
+    for (uint32_t slot = 0; slot < job->batch; slot++)
+        for (uint32_t done = uses_cache ? bench->slots[slot].cached_tokens : 0;
+             done < job->context;) {
+            uint32_t count = MIN(job->context - done, MOST_ROWS - bench->step.row_count);
+            add_sequence(bench, slot, done, count, false);
+            done += count;
+            if (bench->step.row_count == MOST_ROWS) submit(bench);
+        }
+    submit(bench);
+    wait_until(bench, 0);
+}
+
+static void decode(struct bench *bench, const struct bench_case *job)
+{
+    for (uint32_t i = 0; i < DECODE_STEPS; i++) {
+        for (uint32_t slot = 0; slot < job->batch; slot++) {
+            add_sequence(bench, slot, job->context + i, 1, job->draws);
+            bench->tokens[slot] = TOKEN_LAST_SAMPLED;
+        }
+        submit(bench);
+    }
+    wait_until(bench, 0);
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median_round_s(struct bench *bench, const struct bench_case *job)
+{
+    double seconds[ROUNDS];
+    if (!job->is_prefill) prefill(bench, job, true);
+    for (uint32_t round = 0; round < ROUNDS; round++) {
+        double start = now_s();
+        if (job->is_prefill)
+            prefill(bench, job, false);
+        else
+            decode(bench, job);
+        seconds[round] = now_s() - start;
+    }
+    qsort(seconds, ROUNDS, sizeof *seconds, by_value);
+    return seconds[ROUNDS / 2];
+}
+
+static void run_case(struct bench *bench, const struct bench_case *job)
+{
+    double seconds = median_round_s(bench, job);
+    if (job->is_prefill) {
+        printf("%-20s %9.3f ms        %9.0f tokens/s\n", job->name, seconds * 1e3,
+               (double)job->batch * job->context / seconds);
+        return;
+    }
+    double step_s = seconds / DECODE_STEPS;
+    double token_bytes = (double)model_backend(bench->model)->page_bytes / SLUICE_PAGE_TOKENS;
+    double bytes =
+        bench->weight_bytes + token_bytes * job->batch * (job->context + DECODE_STEPS / 2.0);
+    printf("%-20s %9.3f ms a step %9.1f tokens/s %5.1f%% of the memory limit\n", job->name,
+           step_s * 1e3, job->batch / step_s, 100 * bytes / bench->bytes_per_s / step_s);
+}
+
+static bool parse_case(const char *text, struct bench_case *job, struct error *error)
+{
+    *job = (struct bench_case){
+        .name = text,
+        .is_prefill = strncmp(text, "prefill:", strlen("prefill:")) == 0,
+        .draws = strncmp(text, "sample:", strlen("sample:")) == 0,
+    };
+    if (!job->is_prefill && !job->draws && strncmp(text, "decode:", strlen("decode:")) != 0)
+        return FAIL(error, "'%s' is not decode, sample or prefill:BATCH:CONTEXT", text);
+    char *end = NULL;
+    unsigned long batch = strtoul(strchr(text, ':') + 1, &end, 10);
+    unsigned long context = *end == ':' ? strtoul(end + 1, &end, 10) : 0;
+    if (*end || batch < 1 || batch > MOST_SLOTS || context < 1 || context > MOST_CONTEXT)
+        return FAIL(error, "'%s' needs a batch of 1 to %d and a context of 1 to %d", text,
+                    MOST_SLOTS, MOST_CONTEXT);
+    job->batch = (uint32_t)batch;
+    job->context = (uint32_t)context;
+    return true;
+}
+
+/* Gives each slot the pages of its longest case, and returns their number. */
+static uint32_t share_pages(struct bench *bench, const struct bench_case *jobs, int count,
+                            struct backend_limits *limits)
+{
+    *limits = (struct backend_limits){.max_rows = MOST_ROWS};
+    for (const struct bench_case *job = jobs; job < jobs + count; job++) {
+        uint32_t tokens = job->context + DECODE_STEPS;
+        limits->max_sequences = MAX(limits->max_sequences, job->batch);
+        limits->max_context = MAX(limits->max_context, tokens);
+        for (struct slot *slot = bench->slots; slot < bench->slots + job->batch; slot++)
+            slot->most_tokens = MAX(slot->most_tokens, tokens);
+    }
+    uint32_t pages = 0;
+    for (uint32_t i = 0; i < limits->max_sequences; i++) {
+        bench->slots[i].first_page = pages;
+        pages += DIVIDE_UP(bench->slots[i].most_tokens, SLUICE_PAGE_TOKENS);
+    }
+    return pages;
+}
+
+static void load(struct bench *bench, struct sluice_device *device, const char *folder,
+                 const struct backend_limits *limits, uint32_t pages)
+{
+    struct error error;
+    struct checkpoint checkpoint;
+    double start = now_s();
+    require(checkpoint_open(&checkpoint, folder, true, &error), &error);
+    bench->model = model_load(&checkpoint, device, limits, &error);
+    require(bench->model && model_create_pool(bench->model, pages, &error), &error);
+    printf("%s on %s: loaded in %.2f s\n", folder, device->description, now_s() - start);
+
+    /* A step reads only a few rows of an embedding table that is not also the head. */
+    const struct model_config *config = &checkpoint.config;
+    double unread = config->tied_head ? 0 : (double)config->vocab_size * config->hidden_size;
+    bench->weight_bytes = ((double)checkpoint.parameter_count - unread) * sizeof(uint16_t);
+    bench->config = *config;
+    checkpoint_close(&checkpoint);
+}
+
+int main(int argc, char **argv)
+{
+    enum { DEVICE = 1, FOLDER, GB_PER_S, FIRST_CASE };
+    struct error error = {"usage: step_bench DEVICE FOLDER GB_PER_S CASE..."};
+    int count = argc - FIRST_CASE;
+    require(count > 0 && strtod(argv[GB_PER_S], NULL) > 0, &error);
+    struct bench *bench = calloc(1, sizeof *bench);
+    struct bench_case *jobs = calloc(count, sizeof *jobs);
+    CHECK(bench && jobs);
+    bench->bytes_per_s = strtod(argv[GB_PER_S], NULL) * 1e9;
+    for (int i = 0; i < count; i++)
+        require(parse_case(argv[FIRST_CASE + i], &jobs[i], &error), &error);
+
+    struct sluice_device *device = device_open(argv[DEVICE], 0, &error);
+    require(device, &error);
+    struct backend_limits limits;
+    uint32_t pages = share_pages(bench, jobs, count, &limits);
+    load(bench, device, argv[FOLDER], &limits, pages);
+    start_step(bench);
+    for (int i = 0; i < count; i++)
+        run_case(bench, &jobs[i]);
+
+    model_free(bench->model);
+    sluice_device_close(device);
+    free(jobs);
+    free(bench);
+    return 0;
+}

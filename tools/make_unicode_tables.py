@@ -63,7 +63,9 @@ def main() -> None:
         f"/* Written by tools/{Path(__file__).name} from tokenizers {tokenizers.__version__}. */\n"
         "#pragma once\n\n#include <stdint.h>\n\n"
         "struct code_range {\n    int32_t first, last, stand_in;\n};\n"
-        + table("NEWER_THAN_PCRE2", "Characters whose category is newer than Unicode 14.", stand_ins())
+        + table(
+            "NEWER_THAN_PCRE2", "Characters whose category is newer than Unicode 14.", stand_ins()
+        )
         + table(
             "NEWER_THAN_NFC",
             "Characters that the package's NFC does not know, and so leaves alone.",

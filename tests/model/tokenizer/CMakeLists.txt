@@ -1,0 +1,2 @@
+sluice_test(test_tokenizer_encode sluice_tokenizer sluice_json_file Threads::Threads)
+sluice_test(test_tokenizer_load sluice_tokenizer sluice_json_file sluice_test_files)

@@ -1,0 +1,34 @@
+include(${PROJECT_SOURCE_DIR}/cmake/llhttp.cmake)
+pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
+
+add_library(sluice_server STATIC
+  option_table.c
+  options.c
+  serve.c
+  api/api.c
+  api/call.c
+  api/completions_reader.c
+  api/completions_writer.c
+  api/fields.c
+  api/job.c
+  api/json_writer.c
+  api/output.c
+  api/prompt.c
+  api/queries.c
+  api/refusal.c
+  api/reply.c
+  api/request.c
+  api/sampling_fields.c
+  api/served_model.c
+  api/stop_strings.c
+  api/utf8.c
+  http/connection.c
+  http/listener.c
+  http/parser.c
+  http/response.c)
+target_link_libraries(sluice_server PUBLIC sluice_scheduler sluice_tokenizer sluice_hub
+                      sluice_json_file PkgConfig::LIBUV llhttp::llhttp)
+
+add_executable(sluice main.c)
+target_link_libraries(sluice PRIVATE sluice_server)
+install(TARGETS sluice)

@@ -1,0 +1,27 @@
+/* The HTTP API: decides which requests are let in, and where they go. On the loop's thread. */
+#pragma once
+
+#include "server/api/job.h"
+
+struct api {
+    const struct served_model *model;
+    struct jobs jobs;
+    struct replies replies;
+    const char *refusing; /* why every request gets 503, or NULL */
+    uint64_t random_key, random_count;
+};
+
+/* It needs no freeing once it is idle. */
+MUST_USE bool api_init(struct api *api, uv_loop_t *loop, const struct served_model *model,
+                       struct error *error);
+
+/* Its context is the api. */
+http_handler api_handle_request;
+void api_take_engine_events(struct api *api);
+
+/* `reason` is a string literal. */
+void api_refuse_new_requests(struct api *api, const char *reason);
+/* Ends them with the reason for which new ones are refused. */
+void api_end_running_requests(struct api *api);
+/* No worker and no sequence is busy for it. */
+bool api_is_idle(const struct api *api);

@@ -1,0 +1,61 @@
+#include "server/api/json_writer.h"
+
+#include <float.h>
+#include <jansson.h>
+#include <math.h>
+
+#include "server/api/utf8.h"
+
+#define LOGPROB_OF_IMPOSSIBLE (-9999.0)
+
+static int append_dumped(const char *data, size_t length, void *out)
+{
+    buffer_append(out, data, length);
+    return 0;
+}
+
+static void write_valid_string(struct buffer *out, struct text text)
+{
+    json_t *string = json_stringn_nocheck(text.data, text.length);
+    if (!string || json_dump_callback(string, append_dumped, out, JSON_ENCODE_ANY) != 0)
+        out->failed = true;
+    json_decref(string);
+}
+
+void write_json_string(struct buffer *out, struct text text)
+{
+    if (utf8_is_valid(text)) {
+        write_valid_string(out, text);
+        return;
+    }
+    struct utf8_decoder decoder = {0};
+    struct buffer valid = {0};
+    utf8_decode(&decoder, text, &valid);
+    utf8_finish(&decoder, &valid);
+    write_valid_string(out, buffer_text(&valid));
+    out->failed |= valid.failed;
+    buffer_free(&valid);
+}
+
+void write_json_count(struct buffer *out, uint64_t count)
+{
+    char digits[24];
+    buffer_append(out, digits, snprintf(digits, sizeof digits, "%ju", (uintmax_t)count));
+}
+
+void write_json_ids(struct buffer *out, const uint32_t *ids, size_t count)
+{
+    write_json(out, "[");
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0) write_json(out, ",");
+        write_json_count(out, ids[i]);
+    }
+    write_json(out, "]");
+}
+
+void write_json_logprob(struct buffer *out, float logprob)
+{
+    char digits[32];
+    double value = isfinite(logprob) ? logprob : LOGPROB_OF_IMPOSSIBLE;
+    buffer_append(out, digits, snprintf(digits, sizeof digits, "%.*g", FLT_DECIMAL_DIG, value));
+}

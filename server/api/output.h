@@ -1,0 +1,58 @@
+/* The output pipeline: turns one choice's tokens into events that belong to no dialect. Text is
+ * held back while it is part of a character, or may be the start of a stop string. */
+#pragma once
+
+#include "server/api/request.h"
+#include "server/api/utf8.h"
+
+enum token_role {
+    ROLE_NO_TOKEN,
+    ROLE_PROMPT_START, /* the first token of an echo, which has no logprob */
+    ROLE_PROMPT,
+    ROLE_REPLY,
+};
+
+/* It borrows from the output and from the engine's event. */
+struct output_event {
+    uint32_t choice;
+    struct text text; /* valid UTF-8, which follows that of the last event; may be empty */
+
+    enum token_role role;
+    uint32_t token;
+    const struct token_result *scores; /* NULL unless the token has logprobs */
+    size_t text_offset;                /* of the token in the choice's text, in characters */
+
+    enum finish_reason finish; /* FINISH_STOP or FINISH_LENGTH in the last event */
+    struct text stop_string;   /* not empty if that ended the choice */
+    bool is_own_stop_token;    /* `token` ended it, and is one of the request's stop_token_ids */
+};
+
+struct output {
+    const struct request *request;
+    const struct served_model *model;
+    uint32_t choice;
+    struct utf8_decoder decoder;
+    struct buffer text; /* what the last event gave out, then what is held back */
+    size_t given_bytes; /* by the last event */
+    uint16_t *matched;  /* see stop_strings.h */
+    size_t characters;  /* decoded so far, the echo included */
+    size_t echo_characters;
+    uint32_t echoed_tokens, reply_tokens;
+};
+
+/* False if memory ran out. Either way it must be freed. */
+MUST_USE bool output_init(struct output *output, const struct request *request,
+                          const struct served_model *model, uint32_t choice);
+void output_free(struct output *output);
+
+/* For a request with an echo, before anything else: the prompt's text and its first token. */
+struct output_event output_echo(struct output *output);
+
+/* Takes each of the engine's events until one that it returns has a `finish`. A failed or cancelled
+ * sequence's EVENT_FINISH is not for it. */
+struct output_event output_next(struct output *output, const struct generation_event *event);
+
+static inline bool output_ran_out_of_memory(const struct output *output)
+{
+    return output->text.failed;
+}

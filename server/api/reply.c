@@ -1,0 +1,261 @@
+#include "server/api/reply.h"
+
+#include <stdlib.h>
+
+/* A larger buffer is not kept from one step to the next. */
+enum { KEPT_OUT_BYTES = 16 * 1024 };
+
+struct choice {
+    struct reply *reply;
+    struct sequence *sequence; /* while the engine has it */
+    struct output output;
+    bool has_begun, has_finished;
+};
+
+/* It lives until its call has ended and the engine has let go of all its sequences. */
+struct reply {
+    struct replies *replies;
+    LIST_ENTRY(reply) link;
+    SLIST_ENTRY(reply) news_link;
+    bool has_news, is_paused;
+    struct call call;
+    struct http_producer producer;
+    struct request request;
+    const struct dialect *dialect;
+    struct writer *writer;
+    struct buffer out;     /* spelled, and not yet given to the connection */
+    size_t sequence_bytes; /* what the engine's copies of the request take */
+    uint32_t submitted_count, running_count, finished_count;
+    struct choice choices[];
+};
+
+static struct engine *engine_of(const struct reply *reply)
+{
+    return reply->replies->model->engine;
+}
+
+static bool is_open(const struct reply *reply)
+{
+    return reply->call.connection != NULL;
+}
+
+static void free_if_done(struct reply *reply)
+{
+    if (is_open(reply) || reply->running_count > 0) return;
+    LIST_REMOVE(reply, link);
+    free(reply);
+}
+
+/* After the call has ended: stops what still runs, and frees all that events no longer need. */
+static void wind_up(struct reply *reply)
+{
+    for (uint32_t i = 0; i < reply->submitted_count; i++) {
+        struct choice *choice = &reply->choices[i];
+        if (choice->sequence && !choice->has_finished)
+            engine_cancel(engine_of(reply), choice->sequence);
+        output_free(&choice->output);
+    }
+    if (reply->writer) reply->dialect->close(reply->writer);
+    request_free(&reply->request);
+    buffer_free(&reply->out);
+    reply->replies->open_count--;
+}
+
+static void fail(struct reply *reply, struct refusal refusal)
+{
+    if (reply->call.is_streaming) {
+        reply->dialect->write_stream_error(&refusal, &reply->out);
+        call_end_stream(&reply->call, refusal.status, &reply->out);
+    } else {
+        call_refuse(&reply->call, refusal);
+    }
+    wind_up(reply);
+}
+
+static void finish(struct reply *reply)
+{
+    reply->dialect->write_end(reply->writer, &reply->call.usage, &reply->out);
+    if (reply->call.is_streaming)
+        call_end_stream(&reply->call, 200, &reply->out);
+    else
+        call_respond(&reply->call, 200, &reply->out);
+    wind_up(reply);
+}
+
+static size_t bytes_of_sequence(const struct reply *reply, const struct choice *choice)
+{
+    const struct request *request = &reply->request;
+    return request_prompt(request, choice - reply->choices)->ids.length + request->biases.length +
+           request->stop_tokens.length;
+}
+
+/* A request has no more sequences in the engine than can run at once, so one with thousands of
+ * choices takes turns with later ones. False if memory ran out. */
+static bool submit_choices(struct reply *reply)
+{
+    const struct served_model *model = reply->replies->model;
+    while (!reply->is_paused && reply->submitted_count < request_choice_count(&reply->request) &&
+           reply->running_count < model->info->max_num_seqs) {
+        uint32_t index = reply->submitted_count++;
+        struct choice *choice = &reply->choices[index];
+        choice->reply = reply;
+        if (!output_init(&choice->output, &reply->request, model, index)) return false;
+        struct generation generation = request_generation(&reply->request, model, index);
+        choice->sequence = engine_submit(model->engine, &generation, choice);
+        if (!choice->sequence) return false;
+        reply->running_count++;
+        reply->sequence_bytes += bytes_of_sequence(reply, choice);
+    }
+    return true;
+}
+
+static void set_paused(struct reply *reply, bool is_paused)
+{
+    if (reply->is_paused == is_paused) return;
+    reply->is_paused = is_paused;
+    for (uint32_t i = 0; i < reply->submitted_count; i++) {
+        struct choice *choice = &reply->choices[i];
+        if (choice->sequence && !choice->has_finished)
+            engine_pause(engine_of(reply), choice->sequence, is_paused);
+    }
+}
+
+static size_t held_bytes(const struct reply *reply)
+{
+    return reply->request.prompt_bytes + reply->sequence_bytes + reply->writer->kept_bytes +
+           request_choice_count(&reply->request) * sizeof(struct choice);
+}
+
+static void send_news(struct reply *reply)
+{
+    if (reply->out.length == 0) return;
+    set_paused(reply, !http_stream_write(reply->call.connection, buffer_text(&reply->out)));
+    reply->out.length = 0;
+    if (reply->out.capacity > KEPT_OUT_BYTES) buffer_free(&reply->out);
+}
+
+/* Ends the reply if it is whole, and otherwise sends what it has and keeps the engine fed. */
+static void make_progress(struct reply *reply)
+{
+    if (reply->finished_count == request_choice_count(&reply->request)) {
+        finish(reply);
+        return;
+    }
+    if (!reply->out.failed) send_news(reply);
+    if (reply->out.failed || !submit_choices(reply) ||
+        !http_hold(reply->call.connection, held_bytes(reply)))
+        fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
+}
+
+static void on_proceed(struct http_producer *producer)
+{
+    struct reply *reply = CONTAINER_OF(producer, struct reply, producer);
+    set_paused(reply, false);
+    make_progress(reply);
+    free_if_done(reply);
+}
+
+static void on_stop(struct http_producer *producer)
+{
+    struct reply *reply = CONTAINER_OF(producer, struct reply, producer);
+    call_abandon(&reply->call);
+    wind_up(reply);
+    free_if_done(reply);
+}
+
+void replies_start(struct replies *replies, const struct dialect *dialect, struct call *call,
+                   struct request *request)
+{
+    struct reply *reply =
+        calloc(1, sizeof *reply + request_choice_count(request) * sizeof(struct choice));
+    if (!reply) {
+        call_refuse(call, refusal_of(503, NO_MEMORY_MESSAGE));
+        request_free(request);
+        return;
+    }
+    reply->replies = replies;
+    reply->dialect = dialect;
+    reply->call = *call;
+    reply->call.usage.prompt_tokens = request->prompt_tokens;
+    reply->request = *request;
+    *request = (struct request){0};
+    reply->producer = (struct http_producer){on_proceed, on_stop};
+    http_set_producer(call->connection, &reply->producer);
+    LIST_INSERT_HEAD(&replies->all, reply, link);
+    replies->open_count++;
+
+    reply->writer = dialect->open(&reply->request, replies->model, call->id);
+    if (reply->writer)
+        make_progress(reply);
+    else
+        fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
+    if (is_open(reply) && reply->request.stream) call_begin_stream(&reply->call);
+    free_if_done(reply);
+}
+
+static void spell(struct reply *reply, const struct output_event *event)
+{
+    struct call *call = &reply->call;
+    if (event->role == ROLE_REPLY && call->usage.completion_tokens++ == 0)
+        call->first_token_ns = uv_hrtime();
+    reply->dialect->write_event(reply->writer, event, &call->usage, &reply->out);
+}
+
+static void advance_choice(struct choice *choice, const struct generation_event *event)
+{
+    struct reply *reply = choice->reply;
+    if (!choice->has_begun && reply->request.echo) {
+        struct output_event echo = output_echo(&choice->output);
+        spell(reply, &echo);
+    }
+    choice->has_begun = true;
+    struct output_event next = output_next(&choice->output, event);
+    spell(reply, &next);
+    reply->out.failed |= output_ran_out_of_memory(&choice->output);
+    if (next.finish == FINISH_NONE) return;
+    choice->has_finished = true;
+    reply->finished_count++;
+    /* The engine does not know about stop strings. */
+    if (event->finish == FINISH_NONE) engine_cancel(engine_of(reply), choice->sequence);
+}
+
+static void on_event(const struct generation_event *event)
+{
+    struct choice *choice = event->owner;
+    struct reply *reply = choice->reply;
+    if (!reply->has_news) SLIST_INSERT_HEAD(&reply->replies->with_news, reply, news_link);
+    reply->has_news = true;
+    if (event->kind == EVENT_FINISH) {
+        choice->sequence = NULL;
+        reply->running_count--;
+        if (is_open(reply)) reply->sequence_bytes -= bytes_of_sequence(reply, choice);
+    }
+    if (!is_open(reply) || choice->has_finished) return;
+    if (event->finish == FINISH_NOT_FINITE)
+        fail(reply, refusal_of(500, "the model's logits for this request are not finite"));
+    else if (event->finish == FINISH_ENGINE_FAILED)
+        fail(reply, refusal_of(503, "the engine has failed"));
+    else
+        advance_choice(choice, event);
+}
+
+void replies_advance(struct replies *replies)
+{
+    engine_take_events(replies->model->engine, on_event);
+    while (!SLIST_EMPTY(&replies->with_news)) {
+        struct reply *reply = SLIST_FIRST(&replies->with_news);
+        SLIST_REMOVE_HEAD(&replies->with_news, news_link);
+        reply->has_news = false;
+        if (is_open(reply)) make_progress(reply);
+        free_if_done(reply);
+    }
+}
+
+void replies_fail_all(struct replies *replies, struct refusal refusal)
+{
+    for (struct reply *reply = LIST_FIRST(&replies->all), *next; reply; reply = next) {
+        next = LIST_NEXT(reply, link);
+        if (is_open(reply)) fail(reply, refusal);
+        free_if_done(reply);
+    }
+}

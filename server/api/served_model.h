@@ -1,0 +1,25 @@
+/* The model as the API sees it. It never changes once loaded, so workers may read it. */
+#pragma once
+
+#include "model/tokenizer/tokenizer.h"
+#include "scheduler/engine.h"
+#include "server/api/settings.h"
+
+struct served_model {
+    const struct api_settings *settings;
+    struct engine *engine; /* for the loop's thread only */
+    const struct engine_info *info;
+    struct tokenizer *tokenizer; /* NULL for dummy weights in a folder that has none */
+    struct sampling sampling;    /* the defaults, from generation_config.json */
+    struct buffer end_tokens;    /* uint32_t: the configuration's and the tokenizer's */
+    uint64_t load_time;          /* seconds since the epoch */
+};
+
+/* `model` starts zeroed, and must be freed even after a failure. */
+MUST_USE bool served_model_load(struct served_model *model, const struct engine_options *options,
+                                const struct api_settings *settings, struct error *error);
+void served_model_free(struct served_model *model);
+
+/* Empty for an id with no token, and for every id if there is no tokenizer. */
+struct text served_model_token_bytes(const struct served_model *model, uint32_t id);
+bool served_model_is_special(const struct served_model *model, uint32_t id);

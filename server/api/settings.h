@@ -1,0 +1,33 @@
+/* What the operator decides about the API. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+enum { MAX_NAMES = 64 };
+
+struct name_list {
+    struct text names[MAX_NAMES];
+    uint32_t count;
+};
+
+static inline bool name_list_has(const struct name_list *list, struct text name)
+{
+    for (uint32_t i = 0; i < list->count; i++)
+        if (text_equal(list->names[i], name)) return true;
+    return false;
+}
+
+struct request_limits {
+    uint32_t max_queued;  /* requests, waiting or running */
+    uint32_t max_choices; /* prompts times `n` */
+    uint32_t max_stops, max_logprobs;
+    uint64_t max_reply_bytes; /* of a reply that is not streamed */
+};
+
+struct api_settings {
+    struct name_list model_names; /* not empty; replies carry the first */
+    struct name_list allowed_origins;
+    struct request_limits limits;
+};

@@ -1,0 +1,23 @@
+/* Turns bytes that arrive in pieces into valid UTF-8. Each maximal ill-formed part becomes one
+ * U+FFFD, as in the tokenizers package, so the result does not depend on where the pieces are cut.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+/* A zeroed one is ready. */
+struct utf8_decoder {
+    uint8_t bytes[4]; /* the start of a character */
+    uint8_t count;
+};
+
+/* Appends the characters that `bytes` complete. */
+void utf8_decode(struct utf8_decoder *decoder, struct text bytes, struct buffer *out);
+/* Appends U+FFFD if a character was left unfinished. */
+void utf8_finish(struct utf8_decoder *decoder, struct buffer *out);
+
+bool utf8_is_valid(struct text bytes);
+/* `text` must be valid. */
+size_t utf8_count_characters(struct text text);

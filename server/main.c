@@ -1,0 +1,46 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "server/options.h"
+#include "server/serve.h"
+
+enum { EXIT_USAGE = 2 };
+
+static bool has_argument(char *const *arguments, const char *wanted)
+{
+    while (*arguments && strcmp(*arguments, wanted) != 0)
+        arguments++;
+    return *arguments != NULL;
+}
+
+static int report(const struct error *error, int status)
+{
+    log_line("sluice: %s", error->message);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        options_print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (has_argument(argv, "--help") || has_argument(argv, "-h")) {
+        options_print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (has_argument(argv, "--version")) {
+        puts("sluice " SLUICE_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    struct error error;
+    if (strcmp(argv[1], "serve") != 0) {
+        error_set(&error, "unknown command '%s'; the usage is: sluice serve MODEL", argv[1]);
+        return report(&error, EXIT_USAGE);
+    }
+    struct options options;
+    if (!options_parse(&options, argv + 2, environ, &error)) return report(&error, EXIT_USAGE);
+    return serve(&options, &error) ? EXIT_SUCCESS : report(&error, EXIT_FAILURE);
+}

@@ -1,0 +1,26 @@
+/* The options of `sluice serve`. One table drives parsing, the environment, defaults and help. */
+#pragma once
+
+#include <stdio.h>
+
+#include "scheduler/engine.h"
+#include "server/api/settings.h"
+#include "server/http/http.h"
+
+/* Strings are borrowed from the arguments and the environment. */
+struct options {
+    const char *model, *revision, *load_format;
+    const char *host;
+    uint32_t port;
+    uint64_t shutdown_timeout_ms;
+    struct engine_options engine; /* all but `folder` */
+    struct http_limits http;
+    struct api_settings api;
+};
+
+/* Each option comes from `arguments`, else from its SLUICE_* variable in `environment`, else from
+ * its default. Both lists end with NULL. */
+MUST_USE bool options_parse(struct options *options, char *const *arguments,
+                            char *const *environment, struct error *error);
+
+void options_print_help(FILE *file);

@@ -1,0 +1,183 @@
+/* The server's life: listen, load, run, drain, free. */
+#include "server/serve.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/check.h"
+#include "base/log.h"
+#include "model/hub/hub.h"
+#include "server/api/api.h"
+
+/* How long clients get to read their last error, and health checks to see a failed engine. */
+enum { LAST_WORDS_MS = 1000 };
+
+static const int STOP_SIGNALS[] = {SIGINT, SIGTERM};
+
+enum phase {
+    PHASE_SERVING,
+    PHASE_DRAINING, /* running requests may finish */
+    PHASE_FAILED,   /* every request gets 503 */
+    PHASE_CLOSING,  /* every request has been ended */
+};
+
+struct server {
+    const struct options *options;
+    enum phase phase;
+    uv_loop_t loop;
+    uv_async_t engine_news;
+    uv_signal_t signals[COUNT_OF(STOP_SIGNALS)];
+    uv_timer_t phase_timer;
+    struct http_listener *listener;
+    struct served_model model;
+    struct api api;
+};
+
+static void on_last_words_over(uv_timer_t *timer)
+{
+    struct server *server = timer->loop->data;
+    server->phase = PHASE_CLOSING;
+    http_listener_drain(server->listener);
+    http_listener_close_connections(server->listener);
+}
+
+static void end_all_requests(struct server *server, enum phase phase, const char *reason)
+{
+    server->phase = phase;
+    api_refuse_new_requests(&server->api, reason);
+    api_end_running_requests(&server->api);
+    uv_timer_start(&server->phase_timer, on_last_words_over, LAST_WORDS_MS, 0);
+}
+
+static void on_drain_over(uv_timer_t *timer)
+{
+    end_all_requests(timer->loop->data, PHASE_CLOSING, "the server is shutting down");
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    struct server *server = handle->loop->data;
+    if (server->phase == PHASE_SERVING) {
+        server->phase = PHASE_DRAINING;
+        api_refuse_new_requests(&server->api, "the server is shutting down");
+        http_listener_drain(server->listener);
+        uv_timer_start(&server->phase_timer, on_drain_over, server->options->shutdown_timeout_ms,
+                       0);
+        log_line("shutting down; a second signal ends running requests at once");
+    } else if (server->phase == PHASE_DRAINING) {
+        on_drain_over(&server->phase_timer);
+    }
+}
+
+static void on_engine_news(uv_async_t *handle)
+{
+    struct server *server = handle->loop->data;
+    api_take_engine_events(&server->api);
+    if (server->phase < PHASE_FAILED && engine_failure(server->model.engine))
+        end_all_requests(server, PHASE_FAILED, "the engine has failed");
+}
+
+static void wake_loop(void *engine_news)
+{
+    uv_async_send(engine_news);
+}
+
+/* While the model loads there is nothing to finish: a download resumes where it was cut. */
+static void exit_at_once(int number)
+{
+    (void)number;
+    _exit(EXIT_SUCCESS);
+}
+
+static bool load(struct server *server, struct error *error)
+{
+    const struct options *options = server->options;
+    struct hub_request wanted = {options->model, options->revision, options->engine.dummy_weights};
+    char *folder = hub_resolve(&wanted, error);
+    if (!folder) return false;
+    struct engine_options engine_options = options->engine;
+    engine_options.folder = folder;
+    bool loaded = served_model_load(&server->model, &engine_options, &options->api, error);
+    free(folder);
+    return loaded;
+}
+
+static void announce(const struct server *server)
+{
+    const struct engine_info *info = server->model.info;
+    log_line("sluice " SLUICE_VERSION ": %s, %.1fM parameters%s", server->options->model,
+             (double)info->parameter_count / 1e6,
+             server->options->engine.dummy_weights ? ", random weights" : "");
+    log_line("device: %s", info->device);
+    log_line("cache: %.1f MiB for %" PRIu64 " tokens; context %u tokens, %u sequences at once",
+             (double)info->cache_bytes / (1 << 20), info->cache_tokens, info->max_model_len,
+             info->max_num_seqs);
+    log_line("listening on %s", http_listener_url(server->listener));
+}
+
+static bool has_finished(const struct server *server)
+{
+    return (server->phase == PHASE_DRAINING || server->phase == PHASE_CLOSING) &&
+           http_listener_is_empty(server->listener) && api_is_idle(&server->api);
+}
+
+static bool run(struct server *server, struct error *error)
+{
+    struct engine *engine = server->model.engine;
+    int code = uv_async_init(&server->loop, &server->engine_news, on_engine_news);
+    for (size_t i = 0; code == 0 && i < COUNT_OF(STOP_SIGNALS); i++) {
+        code = uv_signal_init(&server->loop, &server->signals[i]);
+        if (code == 0) code = uv_signal_start(&server->signals[i], on_signal, STOP_SIGNALS[i]);
+    }
+    if (code != 0) return FAIL(error, "cannot set up the event loop: %s", uv_strerror(code));
+    uv_timer_init(&server->loop, &server->phase_timer);
+    if (!api_init(&server->api, &server->loop, &server->model, error) ||
+        !engine_start(engine, wake_loop, &server->engine_news, error))
+        return false;
+
+    announce(server);
+    while (!has_finished(server))
+        uv_run(&server->loop, UV_RUN_ONCE);
+    const char *failure = engine_failure(engine);
+    return !failure || FAIL(error, "the engine failed: %s", failure);
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+    (void)unused;
+    if (!uv_is_closing(handle)) uv_close(handle, NULL);
+}
+
+static void close_loop(uv_loop_t *loop)
+{
+    uv_walk(loop, close_handle, NULL);
+    /* Closing a signal's handle brought back its default action, which is to kill. */
+    for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++)
+        signal(STOP_SIGNALS[i], SIG_IGN);
+    uv_run(loop, UV_RUN_DEFAULT);
+    CHECK(uv_loop_close(loop) == 0);
+}
+
+bool serve(const struct options *options, struct error *error)
+{
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++)
+        signal(STOP_SIGNALS[i], exit_at_once);
+
+    struct server server = {.options = options};
+    int code = uv_loop_init(&server.loop);
+    if (code != 0) return FAIL(error, "cannot set up the event loop: %s", uv_strerror(code));
+    server.loop.data = &server;
+    /* Listening comes first, so that a port in use is found before a long load. */
+    server.listener = http_listen(&server.loop, options->host, options->port, &options->http,
+                                  api_handle_request, &server.api, error);
+    bool ok = server.listener && load(&server, error) && run(&server, error);
+
+    served_model_free(&server.model);
+    if (server.listener) http_listener_free(server.listener);
+    close_loop(&server.loop);
+    return ok;
+}

@@ -1,0 +1,137 @@
+#include "server/options.h"
+#include "tests/support/testing.h"
+
+#define LIST(...) ((char *[]){__VA_ARGS__, NULL})
+#define NOTHING ((char *[]){NULL})
+
+static struct options parsed(char *const *arguments, char *const *environment)
+{
+    struct options options;
+    struct error error;
+    if (!options_parse(&options, arguments, environment, &error)) fail_msg("%s", error.message);
+    return options;
+}
+
+static void assert_refused(char *const *arguments, char *const *environment, const char *words)
+{
+    struct options options;
+    struct error error;
+    assert_false(options_parse(&options, arguments, environment, &error));
+    if (!strstr(error.message, words)) fail_msg("'%s' lacks '%s'", error.message, words);
+}
+
+static void assert_names(const struct name_list *list, char *const *names)
+{
+    uint32_t count = 0;
+    for (; names[count]; count++)
+        assert_true(text_equal(list->names[count], text_of(names[count])));
+    assert_int_equal(list->count, count);
+}
+
+static void defaults_are_safe(void **state)
+{
+    (void)state;
+    struct options options = parsed(LIST("org/model"), NOTHING);
+    assert_string_equal(options.host, "127.0.0.1");
+    assert_int_equal(options.port, 8000);
+    assert_int_equal(options.api.allowed_origins.count, 0);
+    assert_names(&options.api.model_names, LIST("org/model"));
+    assert_int_equal(options.http.max_head_bytes, 16 << 10);
+    assert_int_equal(options.http.max_body_bytes, 32 << 20);
+    assert_int_equal(options.http.head_timeout_ms, 10000);
+    assert_int_equal(options.http.body_timeout_ms, 30000);
+    assert_int_equal(options.http.idle_timeout_ms, 120000);
+    assert_int_equal(options.http.stall_timeout_ms, 60000);
+    assert_int_equal(options.shutdown_timeout_ms, 30000);
+    assert_int_equal(options.engine.max_model_len, 0);
+    assert_false(options.engine.dummy_weights);
+}
+
+static void vllm_spellings_are_understood(void **state)
+{
+    (void)state;
+    struct options options =
+        parsed(LIST("--model=m", "--max_num_seqs", "3", "--served-model-name", "a", "b",
+                    "--load_format=dummy", "--allowed-origins", "[\"http://a\", \"http://b\"]",
+                    "--gpu-memory-utilization", "0.5", "--kv-cache-memory-bytes", "8G"),
+               NOTHING);
+    assert_string_equal(options.model, "m");
+    assert_int_equal(options.engine.max_num_seqs, 3);
+    assert_names(&options.api.model_names, LIST("a", "b"));
+    assert_names(&options.api.allowed_origins, LIST("http://a", "http://b"));
+    assert_true(options.engine.dummy_weights);
+    assert_close(options.engine.gpu_memory_utilization, 0.5, 0);
+    assert_int_equal(options.engine.kv_cache_memory_bytes, 8ull << 30);
+}
+
+static void lengths_take_suffixes_and_auto(void **state)
+{
+    (void)state;
+    static const struct {
+        char *text;
+        uint32_t length;
+    } CASES[] = {{"1k", 1000},    {"1K", 1024}, {"25.6k", 25600},
+                 {"1M", 1 << 20}, {"auto", 0},  {"-1", 0}};
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_int_equal(
+            parsed(LIST("m", "--max-model-len", CASES[i].text), NOTHING).engine.max_model_len,
+            CASES[i].length);
+}
+
+static void arguments_beat_variables_which_beat_defaults(void **state)
+{
+    (void)state;
+    struct options options =
+        parsed(LIST("m", "--threads", "2"),
+               LIST("SLUICE_THREADS=rubbish", "SLUICE_MODEL=other", "SLUICE_MAX_MODEL_LEN=2K",
+                    "SLUICE_HOST=", "SLUICE_SERVED_MODEL_NAME=a,b", "SLUICE_PORT_80_TCP_PORT=80",
+                    "SLUICE_PORT=tcp://10.0.0.1:80"));
+    assert_string_equal(options.model, "m");
+    assert_int_equal(options.engine.threads, 2);
+    assert_int_equal(options.engine.max_model_len, 2048);
+    assert_string_equal(options.host, "127.0.0.1");
+    assert_int_equal(options.port, 8000);
+    assert_names(&options.api.model_names, LIST("a", "b"));
+    assert_string_equal(parsed(NOTHING, LIST("SLUICE_MODEL=other")).model, "other");
+}
+
+static void memory_limits_adapt_to_each_other(void **state)
+{
+    (void)state;
+    assert_int_equal(parsed(LIST("m", "--max-body-bytes=1G"), NOTHING).http.max_buffered_bytes,
+                     4ull << 30);
+    struct options small = parsed(LIST("m", "--max-buffered-bytes=1M"), NOTHING);
+    assert_int_equal(small.http.max_body_bytes, 1 << 20);
+    assert_int_equal(small.api.limits.max_reply_bytes, 1 << 20);
+}
+
+static void a_mistake_is_named(void **state)
+{
+    (void)state;
+    assert_refused(NOTHING, NOTHING, "name a model");
+    assert_refused(LIST("m", "extra"), NOTHING, "'extra'");
+    assert_refused(LIST("m", "--model", "n"), NOTHING, "not both");
+    assert_refused(LIST("m", "--portal=secret"), NOTHING, "unknown option --portal (");
+    assert_refused(LIST("m", "-tp", "2"), NOTHING, "unknown option -tp");
+    assert_refused(LIST("m", "--host", "--port", "1"), NOTHING, "--host: needs a value");
+    assert_refused(LIST("m", "--device", "cp"), NOTHING, "auto|cpu|cuda");
+    assert_refused(LIST("m", "--gpu-memory-utilization", "90"), NOTHING, "to 1");
+    assert_refused(LIST("m", "--idle-timeout", "2m"), NOTHING, "--idle-timeout");
+    assert_refused(LIST("m"), LIST("SLUICE_THREADS=0"), "SLUICE_THREADS");
+    char *bad_ports[] = {"65536", "-1", "auto", "1.5", "nan", "inf", "80x", "k", "1kk"};
+    for (size_t i = 0; i < COUNT_OF(bad_ports); i++)
+        assert_refused(LIST("m", "--port", bad_ports[i]), NOTHING, "--port");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(defaults_are_safe),
+        cmocka_unit_test(vllm_spellings_are_understood),
+        cmocka_unit_test(lengths_take_suffixes_and_auto),
+        cmocka_unit_test(arguments_beat_variables_which_beat_defaults),
+        cmocka_unit_test(memory_limits_adapt_to_each_other),
+        cmocka_unit_test(a_mistake_is_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

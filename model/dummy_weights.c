@@ -36,7 +36,7 @@ struct dummy_weights *dummy_weights_create(uint32_t hidden_size, size_t most_ele
     *weights = (struct dummy_weights){.values = values, .gains = values + value_count};
     double limit = sqrt(3.0 / hidden_size); /* a product over hidden_size keeps its variance */
     fill(weights->values, value_count, KEY_VALUES, -limit, limit);
-    fill(weights->gains, gain_count, KEY_GAINS, 1, 2);
+    fill(weights->gains, gain_count, KEY_GAINS, 0.5, 1.5);
     return weights;
 }
 

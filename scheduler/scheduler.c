@@ -165,9 +165,7 @@ static void plan_running(struct scheduler *scheduler, struct step_plan *plan)
 
 static bool can_admit(const struct scheduler *scheduler, const struct step_plan *plan)
 {
-    const struct sequence *next = scheduler->queues[SEQUENCE_WAITING];
-    /* One that was preempted in flight has yet to learn its last token. */
-    return next && next->steps_in_flight == 0 &&
+    return scheduler->queues[SEQUENCE_WAITING] &&
            plan->step.row_count < scheduler->limits.max_rows &&
            (kv_free_slots(&scheduler->cache) > 0 || scheduler->queues[SEQUENCE_PAUSED_IN_SLOT]);
 }
@@ -179,6 +177,8 @@ static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
         struct sequence *sequence = scheduler->queues[SEQUENCE_WAITING];
         spare -= pages_wanted(sequence, 0);
         if (spare < 0) return;
+        /* A victim of this plan lacks the pages, and an earlier one has learnt its last token. */
+        CHECK(sequence->steps_in_flight == 0);
         if (kv_free_slots(&scheduler->cache) == 0) preempt(scheduler, next_victim(scheduler));
         sequence->slot = kv_open(&scheduler->cache);
         move(scheduler, sequence, SEQUENCE_RUNNING);

@@ -1,0 +1,1 @@
+sluice_test(kv_cache_test sluice_kvcache)

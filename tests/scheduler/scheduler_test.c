@@ -1,0 +1,204 @@
+/* The scheduler's policies. The simulation checks every event on the way. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "tests/scheduler/simulation.h"
+
+#define PAGE SLUICE_PAGE_TOKENS
+
+static void add(struct simulation *simulation, struct client *client, uint32_t prompt_length,
+                uint32_t max_tokens)
+{
+    client_init(client, simulation->planned_steps + simulation->unfinished_count, prompt_length,
+                max_tokens);
+    simulation_add(simulation, client);
+}
+
+static void finish(struct simulation *simulation)
+{
+    simulation_drain(simulation);
+    simulation_release(simulation);
+}
+
+static void a_long_prompt_takes_only_the_budget_that_decodes_leave(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client decoder, newcomer;
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100}, 1);
+    add(&simulation, &decoder, 3, 50);
+    simulation_step(&simulation);
+    add(&simulation, &newcomer, 150, 1);
+    for (uint32_t i = 0; i < 10; i++) {
+        const struct step *step = simulation_step(&simulation);
+        assert_int_equal(step->row_count, 16);
+        assert_int_equal(decoder.token_count, i + 2);
+    }
+    assert_int_equal(newcomer.finish, FINISH_LENGTH);
+    finish(&simulation);
+}
+
+static void the_next_step_is_planned_before_its_token_is_known(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client client;
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100}, 2);
+    add(&simulation, &client, 3, 10);
+    simulation_step(&simulation);
+    for (uint32_t i = 1; i < 10; i++)
+        assert_int_equal(simulation_step(&simulation)->tokens[0], TOKEN_LAST_SAMPLED);
+    assert_null(simulation_step(&simulation));
+    assert_int_equal(client.finish, FINISH_LENGTH);
+    finish(&simulation);
+}
+
+static void a_cancelled_sequence_frees_its_pages_at_once(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client client;
+    simulation_init(&simulation, (struct scheduler_limits){1, 40, 400, 13}, 2);
+    add(&simulation, &client, 300, 100);
+    simulation_step(&simulation);
+    simulation_cancel(&simulation, &client);
+    assert_int_equal(kv_free_pages(&simulation.scheduler.cache), 13);
+    assert_null(simulation_step(&simulation));
+    assert_int_equal(client.finish, FINISH_CANCELLED);
+    simulation_release(&simulation);
+}
+
+static void a_paused_sequence_keeps_its_slot_until_another_needs_it(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client slow, other;
+    simulation_init(&simulation, (struct scheduler_limits){1, 64, 400, 100}, 1);
+    add(&simulation, &slow, 40, 20);
+    simulation_step(&simulation);
+    simulation_pause(&simulation, &slow, true);
+    assert_null(simulation_step(&simulation));
+    simulation_pause(&simulation, &slow, false);
+    assert_int_equal(simulation_step(&simulation)->sequences[0].position, 40);
+
+    simulation_pause(&simulation, &slow, true);
+    add(&simulation, &other, 5, 1);
+    simulation_step(&simulation);
+    assert_int_equal(other.finish, FINISH_LENGTH);
+    simulation_pause(&simulation, &slow, false);
+    assert_int_equal(simulation_step(&simulation)->row_count, 42);
+    finish(&simulation);
+}
+
+static void a_full_pool_does_not_thrash(void **state)
+{
+    (void)state;
+    enum { COUNT = 8, PROMPT = 8, REPLY = 10 * PAGE - PROMPT };
+    for (uint32_t in_flight = 1; in_flight <= MAX_STEPS_IN_FLIGHT; in_flight++) {
+        struct simulation simulation;
+        struct client clients[COUNT];
+        simulation_init(&simulation, (struct scheduler_limits){COUNT, 24, 400, 20}, in_flight);
+        for (uint32_t i = 0; i < COUNT; i++)
+            add(&simulation, &clients[i], PROMPT, REPLY);
+        simulation_drain(&simulation);
+        assert_in_range(simulation.scheduler.preemption_count, 1, 2 * COUNT);
+        assert_true(simulation.planned_rows < 2 * COUNT * (PROMPT + REPLY));
+        simulation_release(&simulation);
+    }
+}
+
+static void nothing_is_admitted_that_would_soon_be_preempted(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client clients[2];
+    simulation_init(&simulation, (struct scheduler_limits){4, 64, 2 * PAGE, 2}, 1);
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        add(&simulation, &clients[i], PAGE - 2, 10);
+    simulation_drain(&simulation);
+    assert_int_equal(simulation.scheduler.preemption_count, 0);
+    simulation_release(&simulation);
+}
+
+static void a_preempted_sequence_goes_before_those_that_have_not_started(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client clients[3];
+    simulation_init(&simulation, (struct scheduler_limits){2, 64, 4 * PAGE, 4}, 1);
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        add(&simulation, &clients[i], 4, 3 * PAGE);
+    while (clients[1].finish == FINISH_NONE && simulation_step(&simulation))
+        assert_int_equal(clients[2].token_count, 0);
+    assert_int_equal(simulation.scheduler.preemption_count, 1);
+    finish(&simulation);
+}
+
+static void a_prompt_that_needs_the_whole_pool_is_not_overtaken(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client first, large, later;
+    simulation_init(&simulation, (struct scheduler_limits){4, 64, 10 * PAGE, 10}, 2);
+    add(&simulation, &first, 4, 30);
+    add(&simulation, &large, 10 * PAGE - 1, 1);
+    add(&simulation, &later, 4, 30);
+    for (uint32_t i = 0; i < 50 && large.token_count == 0; i++) {
+        assert_int_equal(later.token_count, 0);
+        simulation_step(&simulation);
+    }
+    assert_int_equal(large.token_count, 1);
+    assert_int_equal(simulation.scheduler.preemption_count, 0);
+    finish(&simulation);
+}
+
+static void ignore(void *context, struct sequence *sequence, const struct generation_event *event)
+{
+    (void)context, (void)sequence, (void)event;
+}
+
+/* The middle of both queues is made unreadable, so a walk over either would crash. */
+static void planning_never_walks_the_waiting_or_the_paused(void **state)
+{
+    (void)state;
+    enum { COUNT = 4096, GUARD_BYTES = 1 << 16 };
+    struct scheduler scheduler;
+    assert_true(scheduler_init(&scheduler, &(struct scheduler_limits){4, 16, 100, 10},
+                               (struct event_sink){ignore, NULL}));
+    struct sequence *sequences =
+        aligned_alloc(GUARD_BYTES, ROUND_UP(COUNT * sizeof *sequences, GUARD_BYTES));
+    struct client client;
+    client_init(&client, 0, 2, 2);
+    for (uint32_t i = 0; i < COUNT; i++) {
+        assert_true(sequence_init(&sequences[i], &client.request, NULL));
+        scheduler_add(&scheduler, &sequences[i]);
+        scheduler_pause(&scheduler, &sequences[i], i % 2);
+    }
+    char *guard = (char *)sequences + GUARD_BYTES;
+    assert_int_equal(mprotect(guard, GUARD_BYTES, PROT_NONE), 0);
+    for (uint32_t i = 0; i < 20; i++) {
+        assert_int_equal(scheduler_plan(&scheduler)->sequence_count, 4);
+        scheduler_commit(&scheduler, (struct token_result[4]){0});
+    }
+    assert_int_equal(mprotect(guard, GUARD_BYTES, PROT_READ | PROT_WRITE), 0);
+    for (uint32_t i = 0; i < COUNT; i++)
+        sequence_release(&sequences[i]);
+    free(sequences);
+    scheduler_release(&scheduler);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_long_prompt_takes_only_the_budget_that_decodes_leave),
+        cmocka_unit_test(the_next_step_is_planned_before_its_token_is_known),
+        cmocka_unit_test(a_cancelled_sequence_frees_its_pages_at_once),
+        cmocka_unit_test(a_paused_sequence_keeps_its_slot_until_another_needs_it),
+        cmocka_unit_test(a_full_pool_does_not_thrash),
+        cmocka_unit_test(nothing_is_admitted_that_would_soon_be_preempted),
+        cmocka_unit_test(a_preempted_sequence_goes_before_those_that_have_not_started),
+        cmocka_unit_test(a_prompt_that_needs_the_whole_pool_is_not_overtaken),
+        cmocka_unit_test(planning_never_walks_the_waiting_or_the_paused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

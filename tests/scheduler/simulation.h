@@ -1,0 +1,48 @@
+/* The real scheduler and cache between a fake device and clients that check every event against
+ * what their request alone implies. */
+#pragma once
+
+#include "tests/scheduler/fake_device.h"
+#include "tests/support/testing.h"
+
+enum { CLIENT_MAX_TOKENS = 400, CLIENT_MAX_LISTED = 4 };
+
+struct client {
+    struct generation request;
+    uint32_t prompt[CLIENT_MAX_TOKENS];
+    uint32_t stop_tokens[CLIENT_MAX_LISTED];
+    struct logit_bias biases[CLIENT_MAX_LISTED];
+
+    struct sequence *sequence; /* freed at its finish event, so that ASan sees any later use */
+    bool cancelled, paused;
+
+    uint64_t digest; /* of the first `digested` tokens */
+    uint32_t digested, last_token;
+    uint32_t score_count, token_count;
+    enum finish_reason announced, finish; /* by its last token, and by its finish event */
+};
+
+struct simulation {
+    struct scheduler scheduler;
+    struct fake_device device;
+    uint32_t steps_in_flight; /* the most */
+    struct token_result *results[MAX_STEPS_IN_FLIGHT];
+    uint64_t planned_steps, committed_steps, planned_rows;
+    uint32_t unfinished_count;
+};
+
+void simulation_init(struct simulation *simulation, struct scheduler_limits limits,
+                     uint32_t steps_in_flight);
+/* Asserts that every client has finished, and every page and slot is free. */
+void simulation_release(struct simulation *simulation);
+
+/* Makes a plain request with a seeded prompt, which the caller may change before it is added. */
+void client_init(struct client *client, uint64_t seed, uint32_t prompt_length, uint32_t max_tokens);
+void simulation_add(struct simulation *simulation, struct client *client);
+void simulation_cancel(struct simulation *simulation, struct client *client);
+void simulation_pause(struct simulation *simulation, struct client *client, bool paused);
+
+/* One turn of the engine's loop, and an audit. Returns the step that it planned, or NULL. */
+const struct step *simulation_step(struct simulation *simulation);
+/* Steps until every client has finished. Fails if the scheduler goes idle before that. */
+void simulation_drain(struct simulation *simulation);

@@ -1,0 +1,208 @@
+/* Checkpoint files as they may arrive: missing, cut off, mismatched or hostile. */
+#include "model/checkpoint.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "model/path.h"
+#include "tests/support/errors.h"
+#include "tests/support/files.h"
+
+enum { WIDTH = 8, MATRIX_BYTES = WIDTH * WIDTH * 2, DATA_BYTES = 3 * MATRIX_BYTES };
+
+#define SINGLE "model.safetensors"
+#define INDEX "model.safetensors.index.json"
+#define EMBEDDING "model.embed_tokens.weight"
+#define HEAD "lm_head.weight"
+
+static json_t *matrix_at(int begin)
+{
+    return json_pack("{ss s[ii] s[ii]}", "dtype", "BF16", "shape", WIDTH, WIDTH, "data_offsets",
+                     begin, begin + MATRIX_BYTES);
+}
+
+/* Writes the config of a tied model whose every width is 8, and returns its header. */
+static json_t *start_model(const char *folder)
+{
+    file_write_string(folder, "config.json",
+                      "{\"model_type\": \"llama\", \"num_hidden_layers\": 1, \"vocab_size\": 8,"
+                      "\"hidden_size\": 8, \"intermediate_size\": 8, \"num_attention_heads\": 1,"
+                      "\"tie_word_embeddings\": true}");
+    static const char *const modules[] = {
+        "embed_tokens",
+        "norm",
+        "layers.0.input_layernorm",
+        "layers.0.post_attention_layernorm",
+        "layers.0.self_attn.q_proj",
+        "layers.0.self_attn.k_proj",
+        "layers.0.self_attn.v_proj",
+        "layers.0.self_attn.o_proj",
+        "layers.0.mlp.gate_proj",
+        "layers.0.mlp.up_proj",
+        "layers.0.mlp.down_proj",
+    };
+    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
+    for (size_t i = 0; i < COUNT_OF(modules); i++) {
+        char name[64];
+        snprintf(name, sizeof name, "model.%s.weight", modules[i]);
+        json_object_set_new(header, name,
+                            strstr(name, "norm")
+                                ? json_pack("{ss s[i] s[ii]}", "dtype", "F32", "shape", WIDTH,
+                                            "data_offsets", 0, WIDTH * 4)
+                                : matrix_at(0));
+    }
+    return header;
+}
+
+/* The data are three matrices, of which the first two are equal. Frees `header`, and returns the
+ * file's size. */
+static size_t save(const char *folder, const char *name, json_t *header)
+{
+    char *text = json_dumps(header, 0);
+    uint64_t length = strlen(text);
+    struct buffer file = {0};
+    buffer_append(&file, &length, sizeof length);
+    buffer_append(&file, text, length);
+    buffer_append(&file, (char[DATA_BYTES]){[DATA_BYTES - 1] = 1}, DATA_BYTES);
+    file_write(folder, name, file.data, file.length);
+    buffer_free(&file);
+    free(text);
+    json_decref(header);
+    return sizeof length + length + DATA_BYTES;
+}
+
+static void assert_refused(const char *folder, const char *file, const char *cause)
+{
+    struct error error;
+    assert_false(checkpoint_open(&(struct checkpoint){0}, folder, false, &error));
+    assert_error_names(&error, file);
+    assert_error_names(&error, cause);
+}
+
+static struct checkpoint inspect(const char *folder)
+{
+    struct checkpoint checkpoint;
+    struct error error;
+    if (!checkpoint_open(&checkpoint, folder, false, &error)) fail_msg("%s", error.message);
+    checkpoint_close(&checkpoint);
+    return checkpoint;
+}
+
+static void a_missing_or_foreign_file_is_named(void **state)
+{
+    assert_refused(*state, "config.json", "No such file");
+    json_decref(start_model(*state));
+    assert_refused(*state, SINGLE, "No such file");
+
+    char path[PATH_MAX];
+    assert_true(path_join(path, *state, SINGLE, &(struct error){0}));
+    assert_int_equal(mkfifo(path, S_IRWXU), 0);
+    assert_refused(*state, SINGLE, "not a regular file");
+    assert_int_equal(remove(path), 0);
+
+    file_write_string(*state, SINGLE, "version 1\noid sha256:4d7a\nsize 269060552\n");
+    assert_refused(*state, SINGLE, "not a safetensors file");
+    file_write(*state, SINGLE, "\2\0\0\0\0\0\0\0[]", 10);
+    assert_refused(*state, SINGLE, "not a JSON object");
+}
+
+static void a_file_that_is_cut_off_anywhere_is_refused(void **state)
+{
+    json_t *header = start_model(*state);
+    json_object_set_new(header, "unused", matrix_at(DATA_BYTES - MATRIX_BYTES));
+    off_t length = (off_t)save(*state, SINGLE, header);
+    char path[PATH_MAX];
+    assert_true(path_join(path, *state, SINGLE, &(struct error){0}));
+    while (length > 0) {
+        assert_int_equal(truncate(path, --length), 0);
+        assert_refused(*state, SINGLE, "cut off");
+    }
+}
+
+static void a_wrong_entry_is_named_with_its_fault(void **state)
+{
+    static const char *const cases[][3] = {
+        {"dtype", "\"F8_E4M3\"", "dtype F8_E4M3 is not supported"},
+        {"dtype", "7", "no dtype"},
+        {"dtype", "\"F32\"", "do not match its shape"},
+        {"shape", "[16, 4]", "16 x 4, but config.json implies 8 x 8"},
+        {"shape", "[4294967304, 8]", "4294967304 x 8"},
+        {"shape", "[8, 8, 1]", "not that of a vector or a matrix"},
+        {"data_offsets", "[0, 126]", "do not match its shape"},
+        {"data_offsets", "[-128, 0]", "no valid data_offsets"},
+        {"data_offsets", "[128, 0]", "no valid data_offsets"},
+        {"data_offsets", "[0]", "no valid data_offsets"},
+        {"data_offsets", "[9223372036854775679, 9223372036854775807]", "cut off"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_t *header = start_model(*state);
+        json_object_set_new(json_object_get(header, EMBEDDING), cases[i][0],
+                            json_loads(cases[i][1], JSON_DECODE_ANY, NULL));
+        save(*state, SINGLE, header);
+        assert_refused(*state, SINGLE, cases[i][2]);
+        assert_refused(*state, SINGLE, EMBEDDING);
+    }
+}
+
+static void a_missing_tensor_is_named(void **state)
+{
+    json_t *header = start_model(*state);
+    json_object_del(header, "model.layers.0.mlp.up_proj.weight");
+    save(*state, SINGLE, header);
+    assert_refused(*state, SINGLE, "tensor model.layers.0.mlp.up_proj.weight is missing");
+}
+
+static void shards_must_be_present_and_in_the_folder(void **state)
+{
+    save(*state, "inner/part", start_model(*state));
+    save(*state, "part", start_model(*state));
+    file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"part\", \"b\": \"part\"}}");
+    assert_int_equal(inspect(*state).parameter_count, 8 * WIDTH * WIDTH + 3 * WIDTH);
+
+    file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"part\", \"b\": \"lost\"}}");
+    assert_refused(*state, "/lost", "No such file");
+    file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"inner/../part\"}}");
+    assert_refused(*state, INDEX, "not a file in this folder");
+    file_write_string(*state, INDEX, "{\"weight_map\": []}");
+    assert_refused(*state, INDEX, "no weight_map");
+}
+
+static void tables_are_tied_unless_the_file_holds_two_that_differ(void **state)
+{
+    for (int copy = 1; copy <= 2; copy++) {
+        json_t *header = start_model(*state);
+        json_object_set_new(header, HEAD, matrix_at(copy * MATRIX_BYTES));
+        save(*state, SINGLE, header);
+        assert_int_equal(inspect(*state).config.tied_head, copy == 1);
+    }
+    json_t *header = start_model(*state);
+    json_object_del(header, EMBEDDING);
+    json_object_set_new(header, HEAD, matrix_at(0));
+    save(*state, SINGLE, header);
+    assert_true(inspect(*state).config.tied_head);
+}
+
+static void dummy_weights_need_only_the_config(void **state)
+{
+    file_write_string(*state, "config.json", "{\"model_type\": \"llama\"}");
+    struct checkpoint checkpoint;
+    assert_true(checkpoint_open(&checkpoint, *state, true, &(struct error){0}));
+    assert_int_equal(checkpoint.parameter_count, 6738415616); /* Llama 2 7B */
+    checkpoint_close(&checkpoint);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        folder_test(a_missing_or_foreign_file_is_named),
+        folder_test(a_file_that_is_cut_off_anywhere_is_refused),
+        folder_test(a_wrong_entry_is_named_with_its_fault),
+        folder_test(a_missing_tensor_is_named),
+        folder_test(shards_must_be_present_and_in_the_folder),
+        folder_test(tables_are_tied_unless_the_file_holds_two_that_differ),
+        folder_test(dummy_weights_need_only_the_config),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

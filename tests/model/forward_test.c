@@ -1,0 +1,258 @@
+/* The tiny checkpoints, from their files to their logprobs, on every device. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/json_file.h"
+#include "model/model.h"
+#include "model/path.h"
+#include "scheduler/scheduler.h"
+#include "tests/support/devices.h"
+
+enum { STORED_COUNT = 1024, SHORT_COUNT = 160, NEIGHBOUR_PROMPT = 5 };
+
+/* Errors against transformers in fp32 may be this many times those of its own bf16 run. */
+#define MEDIAN_FACTOR 1.5
+#define TAIL_FACTOR 2.0
+
+static const char *const folders[] = {"tests/fixtures/tiny-llama", "tests/fixtures/sharded-fp16",
+                                      "tests/fixtures/wide-head-fp32"};
+
+struct fixture {
+    struct checkpoint checkpoint;
+    uint32_t count; /* of logprobs; there is one more token */
+    uint32_t tokens[STORED_COUNT + 1];
+    float fp32[STORED_COUNT], bf16[STORED_COUNT];
+};
+
+/* How a text is fed: `rows` of it in each step, beside other sequences that are decoding. */
+struct feeding {
+    uint32_t rows, neighbours;
+};
+
+struct reply {
+    uint32_t count;
+    uint32_t tokens[STORED_COUNT];
+    float logprobs[STORED_COUNT];
+    bool finished;
+};
+
+static void open_fixture(struct fixture *fixture, const char *folder)
+{
+    struct error error;
+    char path[PATH_MAX];
+    if (!checkpoint_open(&fixture->checkpoint, folder, false, &error))
+        fail_msg("%s", error.message);
+    assert_true(path_join(path, folder, "logprobs.json", &error));
+    json_t *root = json_file_read(path, &error);
+    json_t *tokens, *fp32, *bf16;
+    assert_false(json_unpack(root, "{sososo}", "tokens", &tokens, "fp32", &fp32, "bf16", &bf16));
+    assert_int_equal(json_array_size(fp32), STORED_COUNT);
+    for (uint32_t i = 0; i <= STORED_COUNT; i++)
+        fixture->tokens[i] = (uint32_t)json_integer_value(json_array_get(tokens, i));
+    for (uint32_t i = 0; i < STORED_COUNT; i++) {
+        fixture->fp32[i] = (float)json_number_value(json_array_get(fp32, i));
+        fixture->bf16[i] = (float)json_number_value(json_array_get(bf16, i));
+    }
+    fixture->count = test_device_is_slow() ? SHORT_COUNT : STORED_COUNT;
+    json_decref(root);
+}
+
+static void record(void *context, struct sequence *sequence, const struct generation_event *event)
+{
+    (void)context, (void)sequence;
+    struct reply *reply = event->owner;
+    if (!reply) return;
+    reply->finished = event->kind == EVENT_FINISH;
+    if (reply->finished) {
+        assert_int_equal(event->finish, FINISH_LENGTH);
+        return;
+    }
+    reply->tokens[reply->count] = event->result.chosen.token;
+    reply->logprobs[reply->count++] = event->result.chosen.logprob;
+}
+
+static void step_until_finished(struct model *model, struct scheduler *scheduler,
+                                const struct reply *reply)
+{
+    struct error error;
+    while (!reply->finished || scheduler->steps_in_flight > 0) {
+        const struct step *step = reply->finished ? NULL : scheduler_plan(scheduler);
+        if (step && !model_submit(model, step, &error)) fail_msg("%s", error.message);
+        if (step && scheduler->steps_in_flight < model_backend(model)->max_steps_in_flight)
+            continue;
+        const struct token_result *results = model_wait(model, &error);
+        if (!results) fail_msg("%s", error.message);
+        scheduler_commit(scheduler, results);
+    }
+}
+
+static struct generation sampled(const uint32_t *prompt, uint32_t length, uint32_t max_tokens)
+{
+    return (struct generation){
+        .prompt = prompt,
+        .prompt_length = length,
+        .max_tokens = max_tokens,
+        .sampling = {.key = prompt[0], .temperature = 1, .top_p = 1, .repetition_penalty = 1},
+        .wants_logprobs = true,
+    };
+}
+
+static void run(struct sluice_device *device, const struct fixture *fixture, struct feeding feeding,
+                struct generation generation, struct reply *reply)
+{
+    uint32_t count = feeding.neighbours + 1, context = 2 * fixture->count;
+    struct scheduler_limits limits = {count, feeding.neighbours + feeding.rows, context,
+                                      count * kv_pages_for(context)};
+    struct error error;
+    struct model *model =
+        model_load(&fixture->checkpoint, device,
+                   &(struct backend_limits){count, limits.max_rows, context}, &error);
+    if (!model || !model_create_pool(model, limits.page_count, &error))
+        fail_msg("%s", error.message);
+    struct scheduler scheduler;
+    assert_true(scheduler_init(&scheduler, &limits, (struct event_sink){record, NULL}));
+
+    *reply = (struct reply){0};
+    struct sequence *sequences = calloc(count, sizeof *sequences);
+    for (uint32_t i = 0; i < count; i++) {
+        struct generation neighbour =
+            sampled(fixture->tokens + i + 1, NEIGHBOUR_PROMPT, context - NEIGHBOUR_PROMPT);
+        bool is_subject = i == feeding.neighbours;
+        assert_true(sequence_init(&sequences[i], is_subject ? &generation : &neighbour,
+                                  is_subject ? reply : NULL));
+        scheduler_add(&scheduler, &sequences[i]);
+    }
+    step_until_finished(model, &scheduler, reply);
+
+    for (uint32_t i = 0; i < count; i++)
+        sequence_release(&sequences[i]);
+    free(sequences);
+    scheduler_release(&scheduler);
+    model_free(model);
+}
+
+static void score(struct sluice_device *device, const struct fixture *fixture,
+                  struct feeding feeding, struct reply *reply)
+{
+    struct generation generation = sampled(fixture->tokens, fixture->count + 1, 0);
+    generation.scores_prompt = true;
+    run(device, fixture, feeding, generation, reply);
+    assert_int_equal(reply->count, fixture->count);
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+struct error_spread {
+    double median, tail; /* the 50th and the 99th percentile */
+};
+
+static struct error_spread spread(const float *got, const float *want, uint32_t count)
+{
+    double errors[STORED_COUNT];
+    for (uint32_t i = 0; i < count; i++) {
+        errors[i] = fabs((double)got[i] - want[i]);
+        assert_true(isfinite(errors[i]));
+    }
+    qsort(errors, count, sizeof errors[0], compare_doubles);
+    return (struct error_spread){errors[(count - 1) / 2], errors[(count - 1) * 99 / 100]};
+}
+
+static bool is_accurate(const struct fixture *fixture, const float *got, const float *want)
+{
+    struct error_spread ours = spread(got, want, fixture->count);
+    struct error_spread theirs = spread(fixture->bf16, fixture->fp32, fixture->count);
+    print_message("median %.2f, 99th percentile %.2f times the error of transformers in bf16\n",
+                  ours.median / theirs.median, ours.tail / theirs.tail);
+    return ours.median <= MEDIAN_FACTOR * theirs.median && ours.tail <= TAIL_FACTOR * theirs.tail;
+}
+
+static void assert_fixtures_are_accurate(struct feeding feeding)
+{
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        struct fixture fixture;
+        struct reply reply;
+        open_fixture(&fixture, folders[i]);
+        score(test_device, &fixture, feeding, &reply);
+        if (!is_accurate(&fixture, reply.logprobs, fixture.fp32)) fail_msg("%s", folders[i]);
+        checkpoint_close(&fixture.checkpoint);
+    }
+}
+
+static void prefill_is_as_accurate_as_transformers_in_bf16(void **state)
+{
+    (void)state;
+    assert_fixtures_are_accurate((struct feeding){.rows = test_device_is_slow() ? 70 : 600});
+}
+
+static void decode_is_as_accurate_as_transformers_in_bf16(void **state)
+{
+    (void)state;
+    assert_fixtures_are_accurate(
+        (struct feeding){.rows = 1, .neighbours = test_device_is_slow() ? 0 : 1});
+}
+
+static void the_accuracy_rule_notices_a_slightly_wrong_rope(void **state)
+{
+    (void)state;
+    struct fixture fixture;
+    struct reply reply;
+    open_fixture(&fixture, folders[0]);
+    fixture.count = SHORT_COUNT;
+    fixture.checkpoint.config.rope.high_turns += 1;
+    score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &reply);
+    assert_false(is_accurate(&fixture, reply.logprobs, fixture.fp32));
+    checkpoint_close(&fixture.checkpoint);
+}
+
+static void sampled_tokens_have_the_logprobs_that_scoring_gives_them(void **state)
+{
+    (void)state;
+    struct fixture fixture;
+    struct reply generated, scored;
+    open_fixture(&fixture, folders[0]);
+    run(test_device, &fixture, (struct feeding){.rows = 1},
+        sampled(fixture.tokens, 1, fixture.count), &generated);
+    memcpy(fixture.tokens + 1, generated.tokens, sizeof generated.tokens);
+    score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &scored);
+    assert_true(is_accurate(&fixture, generated.logprobs, scored.logprobs));
+    if (test_device_is_exact())
+        assert_memory_equal(generated.logprobs, scored.logprobs, sizeof scored.logprobs);
+    checkpoint_close(&fixture.checkpoint);
+}
+
+static void chunks_neighbours_and_threads_change_no_bit(void **state)
+{
+    (void)state;
+    if (!test_device_is_exact()) skip();
+    const struct feeding feedings[] = {{1, 0}, {7, 1}, {33, 5}};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        struct fixture fixture;
+        struct reply want, got;
+        open_fixture(&fixture, folders[i]);
+        fixture.count = SHORT_COUNT;
+        score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &want);
+        for (uint32_t kind = 0; kind < COUNT_OF(feedings); kind++) {
+            struct sluice_device *device = test_device_open(kind + 1);
+            score(device, &fixture, feedings[kind], &got);
+            assert_memory_equal(got.logprobs, want.logprobs, sizeof want.logprobs);
+            device->ops->close(device);
+        }
+        checkpoint_close(&fixture.checkpoint);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(prefill_is_as_accurate_as_transformers_in_bf16),
+        cmocka_unit_test(decode_is_as_accurate_as_transformers_in_bf16),
+        cmocka_unit_test(the_accuracy_rule_notices_a_slightly_wrong_rope),
+        cmocka_unit_test(sampled_tokens_have_the_logprobs_that_scoring_gives_them),
+        cmocka_unit_test(chunks_neighbours_and_threads_change_no_bit),
+    };
+    return test_on_devices(argc, argv, tests, COUNT_OF(tests));
+}

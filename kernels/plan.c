@@ -72,7 +72,7 @@ static void add_tiles(struct sluice_plan *plan, const struct sluice_sequence *se
             .keys = keys_in_reach((struct key_range){0, sequence->key_count}, first,
                                   first + row_count - 1, plan->reach_left, plan->reach_right),
             .first_partial = PLAN_NO_PARTIAL,
-            .split_count = 1,
+            .piece_count = 1,
         };
     }
     plan->row_count += sequence->query_count;
@@ -84,6 +84,17 @@ static void add_work(struct plan_list *list, uint32_t tile, struct key_range key
     list->work[list->work_count++] = (struct plan_work){tile, keys, partial};
 }
 
+/* Where a tile's first piece ends: it takes one split, and more while it has at most `budget` keys.
+ * Only the first may take several, since folding its splits is how the whole fold begins. */
+static uint32_t first_piece_end(struct split_grid grid, struct key_range keys, uint32_t budget)
+{
+    if (keys.end - keys.begin <= budget) return keys.end;
+    uint32_t end = split_next(grid, keys.begin);
+    while (split_next(grid, end) - keys.begin <= budget)
+        end = split_next(grid, end);
+    return end;
+}
+
 static uint32_t count_splits(struct split_grid grid, struct key_range keys)
 {
     uint32_t count = 0;
@@ -92,45 +103,49 @@ static uint32_t count_splits(struct split_grid grid, struct key_range keys)
     return count;
 }
 
-/* One piece of work for each of the tile's splits, the first of which holds `key`. */
-static void spread_tile(struct sluice_plan *plan, uint32_t index, uint32_t key)
+/* The most keys that should go to one worker. */
+static uint32_t piece_budget(const struct sluice_plan *plan)
+{
+    uint64_t all_keys = 0;
+    for (uint32_t i = 0; i < plan->decode.tile_count; i++)
+        all_keys += plan->decode.tiles[i].keys.end - plan->decode.tiles[i].keys.begin;
+    uint64_t share = MIN(all_keys / plan->policy.shares, SLUICE_MAX_KEYS);
+    return MAX((uint32_t)share, plan->grid.first_keys);
+}
+
+/* A piece of work for each split of the tile from `key` on. */
+static void add_later_pieces(struct sluice_plan *plan, uint32_t index, uint32_t key)
 {
     const struct plan_tile *tile = &plan->decode.tiles[index];
-    for (uint32_t split = 0; split < tile->split_count; split++) {
+    for (uint32_t piece = 1; piece < tile->piece_count; piece++) {
         struct key_range keys = {key, key < tile->keys.end ? split_next(plan->grid, key) : key};
         add_work(&plan->decode, index, key_range_meet(keys, tile->keys),
-                 tile->first_partial + split * tile->row_count);
+                 tile->first_partial + piece * tile->row_count);
         key = keys.end;
     }
 }
 
+/* Each tile's first piece comes first. The later ones are smaller, and fill the gaps at the end. */
 static void add_decode_work(struct sluice_plan *plan, uint32_t forced_splits)
 {
     struct plan_list *list = &plan->decode;
-    uint64_t all_keys = 0;
-    for (uint32_t i = 0; i < list->tile_count; i++)
-        all_keys += list->tiles[i].keys.end - list->tiles[i].keys.begin;
-
-    uint32_t partials = 0;
+    uint32_t budget = piece_budget(plan), partials = 0;
     for (uint32_t i = 0; i < list->tile_count; i++) {
         struct plan_tile *tile = &list->tiles[i];
-        uint64_t splits = forced_splits;
-        if (!splits &&
-            (uint64_t)(tile->keys.end - tile->keys.begin) * plan->policy.shares > all_keys)
-            splits = count_splits(plan->grid, tile->keys);
-        if (splits < 2 || splits * tile->row_count > plan->partial_capacity - partials) continue;
-        tile->first_partial = partials;
-        tile->split_count = (uint32_t)splits;
-        partials += tile->split_count * tile->row_count;
+        struct key_range first = tile->keys, rest = tile->keys;
+        rest.begin =
+            forced_splits ? plan->grid.first_keys : first_piece_end(plan->grid, first, budget);
+        uint64_t pieces = forced_splits ? forced_splits : 1 + count_splits(plan->grid, rest);
+        if (pieces > 1 && pieces * tile->row_count <= plan->partial_capacity - partials) {
+            first.end = MIN(first.end, rest.begin);
+            tile->first_partial = partials;
+            tile->piece_count = (uint32_t)pieces;
+            partials += tile->piece_count * tile->row_count;
+        }
+        add_work(list, i, first, tile->first_partial);
     }
-
-    /* Whole tiles first: the splits are smaller, and fill the gaps at the end. */
     for (uint32_t i = 0; i < list->tile_count; i++)
-        if (list->tiles[i].split_count == 1)
-            add_work(list, i, list->tiles[i].keys, PLAN_NO_PARTIAL);
-    for (uint32_t i = 0; i < list->tile_count; i++)
-        if (list->tiles[i].split_count > 1)
-            spread_tile(plan, i, forced_splits ? 0 : list->tiles[i].keys.begin);
+        add_later_pieces(plan, i, list->work[i].keys.end);
 }
 
 void plan_fill(struct sluice_plan *plan, const struct sluice_batch *batch)

@@ -55,16 +55,17 @@ struct plan_tile {
     int32_t first_position;
     uint32_t table_offset;
     struct key_range keys; /* those that some row sees */
-    /* A tile whose splits run in parallel has one partial row for each split and row, at
-     * first_partial + split * row_count + row. Otherwise: PLAN_NO_PARTIAL and 1. */
-    uint32_t first_partial, split_count;
+    /* A tile that runs as several pieces has one partial row for each piece and row, at
+     * first_partial + piece * row_count + row. Otherwise: PLAN_NO_PARTIAL and 1. */
+    uint32_t first_partial, piece_count;
 };
 
-/* What one worker does for one KV head: a whole tile, or one split of it. */
+/* A piece: what one worker does for one KV head. It is a whole tile, a run of splits from the
+ * tile's start, or one later split. */
 struct plan_work {
     uint32_t tile;
     struct key_range keys;
-    uint32_t partial; /* the split's first partial row, or PLAN_NO_PARTIAL to finish the tile */
+    uint32_t partial; /* the piece's first partial row, or PLAN_NO_PARTIAL to finish the tile */
 };
 
 /* Tiles of one kind and their work. A device may have a kernel for each kind. */
@@ -80,7 +81,7 @@ struct plan_policy {
     /* A sequence with at most `decode_rows` queries is one decode tile. A longer one is cut into
      * prefill tiles of `prefill_rows`, whose splits always run one after another. */
     uint32_t decode_rows, prefill_rows;
-    /* A decode tile is spread if it holds more than 1 / `shares` of all decode keys. */
+    /* A decode piece holds at most 1 / `shares` of all decode keys, or one split. */
     uint32_t shares;
 };
 

@@ -173,9 +173,9 @@ static void fold_partials(const void *context, uint32_t index, uint32_t thread)
         float accumulator[SLUICE_MAX_HEAD_SIZE];
         struct softmax state = {.accumulator = accumulator};
         softmax_reset(&state, extent.head_size);
-        for (uint32_t split = 0; split < tile->split_count; split++) {
+        for (uint32_t piece = 0; piece < tile->piece_count; piece++) {
             float *partial =
-                partial_at(job->plan, tile->first_partial + split * tile->row_count + row, head);
+                partial_at(job->plan, tile->first_partial + piece * tile->row_count + row, head);
             softmax_fold(&state, &(struct softmax){partial[0], partial[1], partial + 2},
                          extent.head_size);
         }

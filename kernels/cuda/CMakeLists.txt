@@ -1,7 +1,11 @@
 # Built twice: here by nvcc, and in tests/kernels/cuda as host C++.
 set(sources
   arena.c
+  attention.c
+  attention_decode.cu
   attention_pages.cu
+  attention_prefill.cu
+  attention_state.cu
   backend.c
   device.c
   embed.cu

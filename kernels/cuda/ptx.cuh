@@ -13,7 +13,8 @@
 
 #include "sluice/attention.h"
 
-#define DEVICE_INLINE static __device__ __forceinline__
+#define DEVICE_METHOD __device__ __forceinline__
+#define DEVICE_INLINE static DEVICE_METHOD
 
 constexpr uint32_t WARP_LANES = 32;
 constexpr uint32_t ALL_LANES = 0xffffffff;

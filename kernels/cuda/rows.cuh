@@ -26,3 +26,9 @@ DEVICE_INLINE void rows_store(const sluice_rows &rows, size_t index, float value
     else
         static_cast<uint16_t *>(rows.data)[index] = narrow_to(rows.dtype, value);
 }
+
+/* Whether every head of 16-bit rows starts on a multiple of `elements`, a power of two. */
+DEVICE_INLINE bool rows_are_aligned(const sluice_rows &rows, uint32_t elements)
+{
+    return ((uintptr_t)rows.data / 2 | rows.row_stride | rows.head_stride) % elements == 0;
+}

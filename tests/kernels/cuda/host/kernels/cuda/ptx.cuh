@@ -5,7 +5,8 @@
 
 #include "tests/kernels/cuda/host/warp_operations.h"
 
-#define DEVICE_INLINE static inline
+#define DEVICE_METHOD inline
+#define DEVICE_INLINE static DEVICE_METHOD
 
 constexpr uint32_t WARP_LANES = emulator::LANES;
 constexpr uint32_t ALL_LANES = 0xffffffff;

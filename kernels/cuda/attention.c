@@ -1,0 +1,207 @@
+/* CUDA plans: the planner's lists on their way to the device, and the launches that read them. */
+#include "kernels/cuda/attention.h"
+
+#include <stdlib.h>
+
+#include "kernels/cuda/attention_call.h"
+#include "kernels/cuda/device.h"
+
+enum { STAGING_COUNT = 3 };
+
+/* Small splits give a short context to many multiprocessors; large ones keep the merge short. */
+static const struct split_grid SPLITS = {.first_keys = 128, .most_keys = 1024, .per_doubling = 8};
+/* Pieces of work for each resident block, so that the last ones to end are short. */
+enum { PIECES_PER_BLOCK = 2 };
+
+struct batch_image {
+    struct attention_batch batch;
+    struct attention_work work[];
+};
+
+struct staging {
+    struct batch_image *image; /* pinned */
+    struct gpu_event *copied;
+};
+
+struct cuda_plan {
+    struct sluice_plan base;
+    struct cuda_device *device;
+    uint32_t decode_blocks;          /* the persistent grid */
+    uint32_t decode_blocks_per_work; /* each KV head takes one, or more for a large group */
+    struct batch_image *image;       /* device */
+    struct attention_scratch scratch;
+    struct staging stagings[STAGING_COUNT];
+    uint32_t next_staging;
+    uint32_t decode_work_count, prefill_work_count; /* by the kernel that takes them */
+};
+
+static struct cuda_plan *cuda_plan_of(struct sluice_plan *plan)
+{
+    return CONTAINER_OF(plan, struct cuda_plan, base);
+}
+
+static size_t image_bytes(size_t work_count)
+{
+    return sizeof(struct batch_image) + work_count * sizeof(struct attention_work);
+}
+
+static bool has_prefill_kernel(const struct sluice_plan_options *options)
+{
+    return options->format.head_size <= PREFILL_MOST_HEAD_SIZE;
+}
+
+static bool init_lists(struct cuda_plan *plan, const struct sluice_plan_options *options)
+{
+    uint32_t head_size = options->format.head_size;
+    uint32_t group_size = options->query_heads / options->format.kv_heads;
+    plan->decode_blocks =
+        plan->device->properties.multiprocessors * DECODE_RESIDENT_BLOCKS(head_size);
+    plan->decode_blocks_per_work =
+        options->format.kv_heads * DIVIDE_UP(group_size, DECODE_BLOCK_ROWS);
+    uint32_t decode_rows = MAX(DECODE_BLOCK_ROWS / group_size, 1);
+    struct plan_policy policy = {
+        .grid = SPLITS,
+        .decode_rows = decode_rows,
+        .prefill_rows = has_prefill_kernel(options) ? PREFILL_BLOCK_ROWS(head_size) : decode_rows,
+        .shares = DIVIDE_UP(PIECES_PER_BLOCK * plan->decode_blocks, plan->decode_blocks_per_work),
+    };
+    return plan_init(&plan->base, &plan->device->base, options, &policy);
+}
+
+static bool init_images(struct cuda_plan *plan)
+{
+    struct gpu *gpu = plan->device->gpu;
+    struct error *error = &plan->device->base.error;
+    size_t bytes =
+        image_bytes((size_t)plan->base.decode.work_capacity + plan->base.prefill.work_capacity);
+    for (uint32_t i = 0; i < STAGING_COUNT; i++) {
+        struct staging *staging = &plan->stagings[i];
+        staging->image = gpu_alloc_pinned(gpu, bytes, error);
+        staging->copied = gpu_event_create(gpu, error);
+        if (!staging->image || !staging->copied) return false;
+    }
+    plan->image = gpu_alloc(gpu, bytes, error);
+    return plan->image != NULL;
+}
+
+/* One allocation, which `scratch.accumulators` owns. */
+static bool init_scratch(struct cuda_plan *plan)
+{
+    struct sluice_plan *base = &plan->base;
+    uint32_t heads = base->options.query_heads;
+    size_t head_floats = padded_head_size(base->options.format.head_size);
+    size_t row_bytes = heads * (head_floats + 2) * sizeof(float);
+    base->partial_capacity = MIN(base->partial_capacity, base->options.scratch_bytes / row_bytes);
+    size_t partial_heads = (size_t)base->partial_capacity * heads;
+    size_t counters = (size_t)base->decode.tile_capacity * plan->decode_blocks_per_work + 1;
+
+    struct attention_scratch *scratch = &plan->scratch;
+    scratch->accumulators = gpu_alloc(
+        plan->device->gpu, base->partial_capacity * row_bytes + counters * sizeof(uint32_t),
+        &base->device->error);
+    if (!scratch->accumulators) return false;
+    scratch->totals = scratch->accumulators + partial_heads * head_floats;
+    scratch->tickets = (uint32_t *)(scratch->totals + partial_heads * 2);
+    scratch->arrivals = scratch->tickets + 1;
+    gpu_fill(plan->device->gpu, scratch->tickets, 0, counters * sizeof(uint32_t));
+    return cuda_device_check(plan->device);
+}
+
+struct sluice_plan *cuda_plan_create(struct sluice_device *device,
+                                     const struct sluice_plan_options *options)
+{
+    struct cuda_plan *plan = calloc(1, sizeof *plan);
+    if (!plan) {
+        error_set(&device->error, "out of memory");
+        return NULL;
+    }
+    plan->device = cuda_device_of(device);
+    if (init_lists(plan, options) && init_images(plan) && init_scratch(plan)) return &plan->base;
+    cuda_plan_destroy(&plan->base);
+    return NULL;
+}
+
+void cuda_plan_destroy(struct sluice_plan *base)
+{
+    struct cuda_plan *plan = cuda_plan_of(base);
+    struct gpu *gpu = plan->device->gpu;
+    gpu_free(gpu, plan->scratch.accumulators);
+    gpu_free(gpu, plan->image);
+    for (uint32_t i = 0; i < STAGING_COUNT; i++) {
+        gpu_free_pinned(gpu, plan->stagings[i].image);
+        gpu_event_destroy(gpu, plan->stagings[i].copied);
+    }
+    plan_release(base);
+    free(plan);
+}
+
+static void copy_work(struct attention_work *to, const struct plan_list *list)
+{
+    for (uint32_t i = 0; i < list->work_count; i++)
+        to[i] = (struct attention_work){list->tiles[list->work[i].tile], list->work[i]};
+}
+
+bool cuda_plan_set(struct sluice_plan *base, const struct sluice_batch *batch)
+{
+    struct cuda_plan *plan = cuda_plan_of(base);
+    struct gpu *gpu = plan->device->gpu;
+    struct staging *staging = &plan->stagings[plan->next_staging];
+    plan->next_staging = (plan->next_staging + 1) % STAGING_COUNT;
+    if (!gpu_event_wait(gpu, staging->copied, &base->device->error)) return false;
+
+    plan_fill(base, batch);
+    uint32_t work_count = base->decode.work_count + base->prefill.work_count;
+    plan->prefill_work_count = has_prefill_kernel(&base->options) ? base->prefill.work_count : 0;
+    plan->decode_work_count = work_count - plan->prefill_work_count;
+    staging->image->batch = (struct attention_batch){base->grid, base->reach_left,
+                                                     base->reach_right, plan->decode_work_count};
+    copy_work(staging->image->work, &base->decode);
+    copy_work(staging->image->work + base->decode.work_count, &base->prefill);
+    gpu_copy(gpu, plan->image, staging->image, image_bytes(work_count));
+    gpu_event_record(gpu, staging->copied);
+    return cuda_device_check(plan->device);
+}
+
+/* Adds the plan's part to `call`, and runs it. */
+static bool launch_call(struct cuda_plan *plan, struct attention_call *call)
+{
+    const struct sluice_plan_options *options = &plan->base.options;
+    call->batch = &plan->image->batch;
+    call->scratch = plan->scratch;
+    call->format = options->format;
+    call->query_heads = options->query_heads;
+    call->group_size = options->query_heads / options->format.kv_heads;
+
+    call->work = plan->image->work;
+    call->blocks_per_work = plan->decode_blocks_per_work;
+    if (plan->decode_work_count && !launch_decode(plan->base.device, call, plan->decode_blocks))
+        return false;
+
+    call->work += plan->decode_work_count;
+    call->blocks_per_work = options->query_heads;
+    return !plan->prefill_work_count ||
+           launch_prefill(plan->base.device, call, plan->prefill_work_count * options->query_heads);
+}
+
+bool cuda_attend(struct sluice_plan *plan, const struct sluice_input *input,
+                 const struct sluice_output *output)
+{
+    struct attention_call call = {.input = *input, .output = *output, .keys = {0, UINT32_MAX}};
+    return launch_call(cuda_plan_of(plan), &call);
+}
+
+bool cuda_accumulate(struct sluice_plan *plan, const struct sluice_input *input, uint32_t key_begin,
+                     uint32_t key_end, const struct sluice_state *state)
+{
+    size_t head_size = state->extent.head_size;
+    struct attention_call call = {
+        .input = *input,
+        .output.rows = {state->accumulator, SLUICE_FP32, state->extent.heads * head_size,
+                        head_size},
+        .accumulates = true,
+        .keys = {key_begin, key_end},
+        .state_maximum = state->maximum,
+        .state_sum = state->sum,
+    };
+    return launch_call(cuda_plan_of(plan), &call);
+}

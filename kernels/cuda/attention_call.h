@@ -1,0 +1,69 @@
+/* What a plan hands to the attention kernels. */
+#pragma once
+
+#include "kernels/plan.h"
+
+BEGIN_C
+
+/* The kernels are built for heads of 64, 128, 256 and 512, and pad the others with zeros. */
+static inline uint32_t padded_head_size(uint32_t head_size)
+{
+    return head_size <= 64 ? 64 : head_size <= 128 ? 128 : head_size <= 256 ? 256 : 512;
+}
+
+/* A block takes the query heads of one KV head as the rows of a matrix, one row of the batch after
+ * another. These are the numbers of such packed rows in a block. */
+#define DECODE_BLOCK_ROWS 16u
+#define PREFILL_BLOCK_ROWS(head_size) ((head_size) <= 128 ? 128u : 64u)
+
+/* The accumulators of a wider head do not fit a warp's registers, so the decode kernel, which
+ * divides a head among warps, takes its prefill too. */
+#define PREFILL_MOST_HEAD_SIZE 256u
+
+/* A `plan_work` and its tile, in one read. */
+struct attention_work {
+    struct plan_tile tile;
+    struct plan_work piece;
+};
+
+/* All that changes with the batch. In device memory, followed by the decode work and then the
+ * prefill work. */
+struct attention_batch {
+    struct split_grid grid;
+    uint32_t reach_left, reach_right;
+    uint32_t decode_work_count;
+};
+
+/* Device memory for the decode kernel. Its counters are 0 between launches. */
+struct attention_scratch {
+    float *accumulators; /* [partial row, query head, padded_head_size()] */
+    float *totals;       /* [partial row, query head, (maximum, sum)] */
+    uint32_t *arrivals;  /* [tile, block of the tile]: pieces that have written their partial */
+    uint32_t *tickets;   /* [1]: blocks' requests for more work */
+};
+
+struct attention_call {
+    const struct attention_batch *batch;
+    const struct attention_work *work;
+    struct attention_scratch scratch;
+    struct sluice_kv_format format;
+    uint32_t query_heads, group_size;
+    uint32_t blocks_per_work;
+    struct sluice_input input;
+    /* A call either finishes into `output`, or adds `keys` to a state, whose accumulator is then
+     * `output.rows`. */
+    struct sluice_output output;
+    bool accumulates;
+    struct key_range keys;
+    float *state_maximum, *state_sum;
+};
+
+/* How many blocks the decode kernel keeps running on a multiprocessor. */
+#define DECODE_RESIDENT_BLOCKS(head_size) ((head_size) <= 128 ? 3u : 2u)
+
+bool launch_decode(struct sluice_device *device, const struct attention_call *call,
+                   uint32_t block_count);
+bool launch_prefill(struct sluice_device *device, const struct attention_call *call,
+                    uint32_t block_count);
+
+END_C

@@ -5,12 +5,12 @@
 
 #include "base/check.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cuda/device.h"
 #include "kernels/reference/reference.h"
 
 enum { TEST_THREADS = 2 };
 
 extern const struct cpu_kernels kernels_avx512_on_host;
-__attribute__((weak)) device_module_open sluice_cuda_open;
 
 struct sluice_device *test_device;
 const char *test_device_name;
@@ -24,8 +24,7 @@ static struct sluice_device *open_named(uint32_t threads, struct error *error)
 {
     if (is_named("reference")) return reference_device_open(error);
     if (is_named("cuda")) return device_open("cuda", 0, error);
-    if (is_named("cuda-on-host") && sluice_cuda_open)
-        return sluice_cuda_open(SLUICE_VERSION, error);
+    if (is_named("cuda-on-host")) return sluice_cuda_open(SLUICE_VERSION, error);
     const struct cpu_kernels *kernels =
         is_named("avx512-on-host") ? &kernels_avx512_on_host : cpu_find_kernels(test_device_name);
     if (kernels) return cpu_device_open(kernels, threads, error);

@@ -49,7 +49,6 @@ bool mailbox_deliver_orders(struct mailbox *mailbox, struct scheduler *scheduler
 enum post_result {
     POST_NOTHING,
     POST_DONE,
-    POST_NO_MEMORY, /* events were lost; the sequences that finished with them say that they failed
-                     */
+    POST_NO_MEMORY, /* events were lost, so the sequences that finished say that they failed */
 };
 enum post_result mailbox_post(struct mailbox *mailbox);

@@ -18,7 +18,8 @@ AWKWARD = [
     "مَرْحَبًا ١٢٣٤ שָׁלוֹם नमस्ते दुनिया १२३४ สวัสดีครับ ๑๒๓",
     "👩\u200d👩\u200d👧 👍🏽 🇯🇵 1\ufe0f\u20e3 ½²Ⅻ 𝟘𝟙𝟚𝟛",
     # Letters, marks, digits and symbols of Unicode 15, 16 and 17.
-    "a\U00031350b \U00011f50\U00011f51x \u1c89\u1c8aa a\u0897b \U0001fae9! a\U000323b0 .\U00011de0.",
+    "a\U00031350b \U00011f50\U00011f51x \u1c89\u1c8aa a\u0897b \U0001fae9!",
+    "a\U000323b0 .\U00011de0.",
     # Marks and compositions that are newer than Unicode 9.
     "x\u1df6\u0334 a\u1abf\u0301 \U00011935\U00011930",
 ]

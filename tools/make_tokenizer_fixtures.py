@@ -85,7 +85,7 @@ def train(pipeline: Pipeline) -> Any:
     corpus = ["".join(c for c in text if c not in pipeline.missing_bytes) for text in AWKWARD]
     alphabet = sorted(set(ByteLevel.alphabet()) - missing)
     trainer = BpeTrainer(vocab_size=VOCABULARY_SIZE, initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator(corpus + RUNS + corpus[-2:] * 2, trainer)
+    tokenizer.train_from_iterator(corpus + RUNS + corpus[-3:] * 2, trainer)
 
     file = json.loads(tokenizer.to_str())
     file["model"]["vocab"]["Ġworld"] = len(file["model"]["vocab"])  # which no merge leads to

@@ -148,7 +148,7 @@ static enum outcome judge(const struct attempt *attempt, CURLcode code)
                                                                                  : FAILED;
     }
     if (!attempt->download || attempt->offset == attempt->download->size) return SUCCEEDED;
-    attempt->download->is_corrupted = true;
+    attempt->download->is_corrupted = attempt->has_begun;
     fail_on_size(attempt);
     return FAILED;
 }

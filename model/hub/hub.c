@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "model/config.h"
 #include "model/hub/remote.h"
 #include "model/json_file.h"
+#include "model/tokenizer/tokenizer.h"
 
 #define CONFIG "config.json"
 #define TOKENIZER "tokenizer.json"
@@ -106,9 +108,21 @@ static bool fetch_small_files(const struct job *job, struct remote *remote, stru
     return ok;
 }
 
+/* Better known before gigabytes are fetched than after. */
+static bool check_supported(const char *folder, struct error *error)
+{
+    struct model_config config;
+    struct tokenizer *tokenizer =
+        config_read(&config, folder, error) ? tokenizer_load(folder, error) : NULL;
+    bool is_supported = tokenizer != NULL;
+    tokenizer_free(tokenizer);
+    return is_supported;
+}
+
 static bool fetch_weights(const struct job *job, struct remote *remote, struct error *error)
 {
     if (job->request->skip_weights || has_weights(&job->cache)) return true;
+    if (!check_supported(cache_snapshot_path(&job->cache, NULL).text, error)) return false;
     json_t *names = json_object();
     bool ok = (remote_has(remote, WEIGHTS) ? add_name(names, WEIGHTS, error)
                                            : add_shard_names(&job->cache, names, error)) &&

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 
-enum { BAR_STEPS = 1000, LINE_STEPS = 4 };
+enum { BAR_STEPS = 1000, LINE_STEPS = 4, SMALL_DOWNLOAD_MB = 50 };
 
 static const char FULL_BAR[] = "##############################";
 
@@ -19,7 +19,8 @@ void progress_show(struct progress *progress, uint64_t current_file_bytes)
     double done_mb = (progress->finished_bytes + current_file_bytes) / 1e6;
     double total_mb = progress->total_bytes / 1e6;
     double share = total_mb > 0 ? done_mb / total_mb : 1;
-    unsigned steps = share * (progress->on_terminal ? BAR_STEPS : LINE_STEPS);
+    unsigned line_steps = total_mb < SMALL_DOWNLOAD_MB ? 1 : LINE_STEPS;
+    unsigned steps = share * (progress->on_terminal ? BAR_STEPS : line_steps);
     if (steps == progress->steps_shown) return;
     progress->steps_shown = steps;
     if (!progress->on_terminal) {

@@ -1,4 +1,4 @@
-/* A download's progress on standard error: a bar on a terminal, else a line for each quarter. */
+/* A download's progress on standard error: a bar on a terminal, else a few lines. */
 #pragma once
 
 #include <stdbool.h>

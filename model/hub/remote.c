@@ -3,7 +3,7 @@
 #include "base/log.h"
 
 enum { PAGES_MAX = 100 };
-#define FILE_BYTES_MAX ((json_int_t)1 << 44)
+#define FILE_BYTES_MAX ((json_int_t)1 << 52)
 
 bool remote_open(struct remote *remote, const struct hub_settings *settings, const char *model,
                  struct error *error)

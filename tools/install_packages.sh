@@ -5,7 +5,8 @@ set -eu
 packages_of() {
     case $1 in
     build) echo build-essential cmake ninja-build pkg-config ca-certificates libuv1-dev \
-        libjansson-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev libxxhash-dev llhttp ;;
+        libjansson-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev libxxhash-dev \
+        uthash-dev llhttp ;;
     test) echo libcmocka-dev python3-venv ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
     *) echo "unknown group: $1" >&2 && exit 2 ;;

@@ -14,7 +14,8 @@ target_link_libraries(sluice_cpu PUBLIC sluice_simd_portable sluice_host Threads
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   sluice_simd_build(avx2 kernels/cpu/simd/avx2.h -mavx2 -mfma -mf16c)
-  sluice_simd_build(avx512 kernels/cpu/simd/avx512.h
-                    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma)
-  target_link_libraries(sluice_cpu PUBLIC sluice_simd_avx2 sluice_simd_avx512)
+  set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  sluice_simd_build(avx512f kernels/cpu/simd/avx512.h ${avx512_options})
+  sluice_simd_build(avx512 kernels/cpu/simd/avx512.h ${avx512_options} -mavx512bf16)
+  target_link_libraries(sluice_cpu PUBLIC sluice_simd_avx2 sluice_simd_avx512f sluice_simd_avx512)
 endif()

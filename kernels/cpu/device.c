@@ -12,15 +12,17 @@
 
 enum { MOST_THREADS = 1024 };
 
-extern const struct cpu_kernels kernels_avx512, kernels_avx2, kernels_portable;
+extern const struct cpu_kernels kernels_avx512, kernels_avx512f, kernels_avx2, kernels_portable;
 
 const struct cpu_kernels *cpu_find_kernels(const char *name)
 {
 #ifdef __x86_64__
     bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    bool has_avx512 = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    if (has_avx512 && strcmp(name, "avx512") == 0) return &kernels_avx512;
+    bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+    bool has_bf16 = has_avx512 && __builtin_cpu_supports("avx512bf16");
+    if (has_bf16 && strcmp(name, "avx512") == 0) return &kernels_avx512;
+    if (has_avx512 && strcmp(name, "avx512f") == 0) return &kernels_avx512f;
     if (has_avx2 && strcmp(name, "avx2") == 0) return &kernels_avx2;
 #endif
     return strcmp(name, "portable") == 0 ? &kernels_portable : NULL;
@@ -28,7 +30,12 @@ const struct cpu_kernels *cpu_find_kernels(const char *name)
 
 const struct cpu_kernels *cpu_best_kernels(void)
 {
-    const struct cpu_kernels *kernels = cpu_find_kernels("avx512");
+    const struct cpu_kernels *kernels = NULL;
+#ifdef __x86_64__
+    /* On Intel's cores the bf16 dot product does half the work of plain FMAs in the same time. */
+    if (!__builtin_cpu_is("intel")) kernels = cpu_find_kernels("avx512");
+#endif
+    if (!kernels) kernels = cpu_find_kernels("avx512f");
     if (!kernels) kernels = cpu_find_kernels("avx2");
     return kernels ? kernels : &kernels_portable;
 }

@@ -2,6 +2,8 @@
 
 enum { TASKS_PER_THREAD = 16 };
 
+_Static_assert(BACKEND_WIDTH_UNIT % STRIP_DEPTH == 0, "a row of weights is whole strips");
+
 struct pack_job {
     const struct linear *linear;
     enum linear_kind kind;
@@ -21,14 +23,17 @@ struct linear linear_measure(enum linear_kind kind, const struct linear_source *
         outputs += sources[i].weight.rows;
     /* A gated product fills whole blocks of the operands that follow it. */
     uint32_t panels = kind == LINEAR_GATED ? 2 * blocks_for(outputs / 2) : blocks_for(outputs);
+    uint32_t depth_blocks = blocks_for(sources[0].weight.columns);
+    /* Planes an odd number of strips apart do not compete for the same cache sets. */
     return (struct linear){.panel_count = panels,
-                           .depth_blocks = blocks_for(sources[0].weight.columns)};
+                           .depth_blocks = depth_blocks,
+                           .plane_strips = (size_t)panels * depth_blocks | 1};
 }
 
 size_t linear_bytes(const struct linear *linear)
 {
-    return linear->panel_count *
-           (linear->depth_blocks * sizeof(struct block) + BLOCK_SIZE * sizeof(float));
+    return STRIPS * linear->plane_strips * sizeof(struct strip) +
+           (size_t)linear->panel_count * BLOCK_SIZE * sizeof(float);
 }
 
 /* The source and row that a packed output comes from; NULL for padding. */
@@ -48,15 +53,16 @@ static const struct linear_source *find_source(const struct pack_job *job, uint3
     return NULL;
 }
 
-/* A block's depth of one row as bf16. Leaves what lies past the row's end. */
+/* A strip's depth of one row as bf16, unless that lies past the row's end. */
 static void read_depths(const struct tensor *weight, size_t row, size_t first, uint16_t *values)
 {
-    size_t count = MIN(BLOCK_SIZE, weight->columns - first), index = row * weight->columns + first;
-    if (weight->dtype == SLUICE_BF16 && count == BLOCK_SIZE) {
-        memcpy(values, (const char *)weight->data + index * 2, BLOCK_SIZE * sizeof *values);
+    size_t index = row * weight->columns + first;
+    if (first >= weight->columns) return;
+    if (weight->dtype == SLUICE_BF16) {
+        memcpy(values, (const char *)weight->data + index * 2, STRIP_DEPTH * sizeof *values);
         return;
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < STRIP_DEPTH; i++)
         values[i] = bf16_from_float(dtype_load(weight->data, weight->dtype, index + i));
 }
 
@@ -72,15 +78,14 @@ static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
         job->linear->biases[(size_t)panel * BLOCK_SIZE + i] =
             bias && bias->data ? dtype_load(bias->data, bias->dtype, rows[i]) : 0;
     }
-    struct block *blocks = job->linear->blocks + (size_t)panel * job->linear->depth_blocks;
-    for (size_t block = 0; block < job->linear->depth_blocks; block++) {
+    for (size_t first = 0; first < job->linear->depth_blocks * BLOCK_SIZE; first += STRIP_DEPTH) {
+        struct strip *strip = linear_strip(job->linear, panel, first);
         for (uint32_t column = 0; column < BLOCK_SIZE; column++) {
-            uint16_t values[BLOCK_SIZE] = {0};
-            if (sources[column])
-                read_depths(&sources[column]->weight, rows[column], block * BLOCK_SIZE, values);
-            for (uint32_t depth = 0; depth < BLOCK_SIZE; depth += 2)
-                memcpy(&blocks[block].values[block_index(SLUICE_BF16, depth, column)],
-                       &values[depth], 2 * sizeof *values);
+            uint16_t values[STRIP_DEPTH] = {0};
+            if (sources[column]) read_depths(&sources[column]->weight, rows[column], first, values);
+            for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += 2)
+                memcpy(&strip->values[block_index(SLUICE_BF16, depth, column)], &values[depth],
+                       2 * sizeof *values);
         }
     }
 }
@@ -88,18 +93,17 @@ static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
                  enum linear_kind kind, const struct linear_source *sources)
 {
-    linear->blocks = memory;
-    linear->biases = (void *)(linear->blocks + (size_t)linear->panel_count * linear->depth_blocks);
+    linear->strips = memory;
+    linear->biases = (void *)(linear->strips + STRIPS * linear->plane_strips);
     struct pack_job job = {linear, kind, sources};
     workers_run(device->workers, linear->panel_count, pack_panel, &job);
 }
 
 void linear_unpack_row(const struct linear *linear, uint32_t output, float *values)
 {
-    const struct block *panel = linear->blocks + (size_t)output / BLOCK_SIZE * linear->depth_blocks;
     for (size_t i = 0; i < linear->depth_blocks * BLOCK_SIZE; i++) {
-        size_t index = block_index(SLUICE_BF16, i % BLOCK_SIZE, output % BLOCK_SIZE);
-        values[i] = bf16_to_float(panel[i / BLOCK_SIZE].values[index]);
+        size_t index = block_index(SLUICE_BF16, i % STRIP_DEPTH, output % BLOCK_SIZE);
+        values[i] = bf16_to_float(linear_strip(linear, output / BLOCK_SIZE, i)->values[index]);
     }
 }
 

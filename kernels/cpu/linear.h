@@ -6,7 +6,7 @@
 
 /* The sizes of the packed form, with no memory yet. */
 struct linear linear_measure(enum linear_kind kind, const struct linear_source *sources);
-/* Of the blocks and the biases; a multiple of 64. */
+/* Of the weights and the biases; a multiple of 64. */
 size_t linear_bytes(const struct linear *linear);
 /* Fills `memory`, of linear_bytes(), and points `linear` at it. */
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,

@@ -74,7 +74,7 @@ int test_on_devices(int argc, char **argv, const struct CMUnitTest *tests, size_
 
     static const char *const everywhere[] = {"reference", "portable", "avx512-on-host",
                                              "cuda-on-host"};
-    static const char *const where_present[] = {"avx2", "avx512"};
+    static const char *const where_present[] = {"avx2", "avx512f", "avx512"};
     for (size_t i = 0; i < COUNT_OF(everywhere); i++)
         passed &= passes_on(everywhere[i], tests, test_count);
     for (size_t i = 0; i < COUNT_OF(where_present); i++) {

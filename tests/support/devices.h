@@ -2,9 +2,9 @@
  *
  * A test program takes the names of devices as arguments, or runs on all but "cuda":
  *   reference           the oracle itself
- *   portable, avx2      the CPU kernels' builds
- *   avx512              left out, with a note, where the processor lacks it
- *   avx512-on-host      that build's vector width, tiles and operands, in portable code
+ *   portable, avx2, avx512f, avx512
+ *                       the CPU kernels' builds; left out, with a note, if the processor lacks one
+ *   avx512-on-host      the BF16 build's vector width, tiles and operands, in portable code
  *   cuda-on-host        the CUDA kernels' own sources, compiled as host C++
  *   cuda                the real module; a failure if there is no GPU */
 #pragma once

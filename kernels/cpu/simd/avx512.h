@@ -1,13 +1,18 @@
-/* The vector layer for AVX-512 with BF16. vector.h says what each name means. */
+/* The vector layer for AVX-512, built with and without BF16. vector.h says what each name means. */
 #pragma once
 
 #include <immintrin.h>
 
-#define INSTRUCTION_SET "AVX-512 BF16"
 #define LANES 16
 #define TILE_ROWS 12
 #define TILE_SUMS 24
+#ifdef __AVX512BF16__
+#define INSTRUCTION_SET "AVX-512 BF16"
 #define HAS_BF16_DOT 1
+#else
+#define INSTRUCTION_SET "AVX-512"
+#define HAS_BF16_DOT 0
+#endif
 
 #include "kernels/cpu/simd/vector_types.h"
 
@@ -31,6 +36,7 @@ static inline floats floats_load_fp16(const uint16_t *from)
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
 }
 
+#if HAS_BF16_DOT
 static inline floats floats_dot_bf16(words a, words b, floats sum)
 {
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
@@ -40,3 +46,4 @@ static inline void floats_store_bf16(uint16_t *to, floats value)
 {
     _mm256_storeu_si256((__m256i *)to, (__m256i)_mm512_cvtneps_pbh(value));
 }
+#endif

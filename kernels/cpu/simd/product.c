@@ -3,7 +3,7 @@
 #include "kernels/cpu/simd/tile.h"
 
 /* How far a single pass over a panel prefetches: enough to cover the latency of memory. */
-enum { STREAM_AHEAD_BLOCKS = 2 };
+enum { STREAM_AHEAD_BLOCKS = 4 };
 
 void PER_BUILD(store_row)(struct operands rows, uint32_t row, const float *values)
 {
@@ -49,19 +49,19 @@ void PER_BUILD(multiply_panel)(const struct product *product, uint32_t panel, ui
                                uint32_t row_count)
 {
     const struct linear *linear = product->linear;
-    const struct block *blocks = linear->blocks + (size_t)panel * linear->depth_blocks;
-    bool is_one_pass = row_count <= TILE_ROWS && tile_vectors(row_count) * LANES == BLOCK_SIZE;
+    const struct strip *first = linear_strip(linear, panel, 0);
+    uint32_t passes = DIVIDE_UP(row_count, TILE_ROWS);
     alignas(floats) float sums[TILE_ROWS][BLOCK_SIZE];
     struct tile tile = {
         .dtype = SLUICE_BF16,
         .depth_blocks = linear->depth_blocks,
-        .blocks = {.first = blocks},
+        .blocks = {.first = first, .plane_strips = linear->plane_strips},
         .sums = sums[0],
         .stride = BLOCK_SIZE,
-        .ahead = {.first = blocks + (is_one_pass ? STREAM_AHEAD_BLOCKS : linear->depth_blocks)},
-        .passes = DIVIDE_UP(row_count, TILE_ROWS),
+        .ahead = {.first = first + (passes == 1 ? STREAM_AHEAD_BLOCKS : linear->depth_blocks)},
+        .passes = passes,
     };
-    for (; tile.pass < tile.passes; tile.pass++) {
+    for (; tile.pass < passes; tile.pass++) {
         uint32_t row = first_row + tile.pass * TILE_ROWS;
         tile.operands = operand_at(product->rows, SLUICE_BF16, row, 0);
         tile.row_count = MIN(TILE_ROWS, first_row + row_count - row);

@@ -4,9 +4,7 @@
 
 enum {
     MOST_VECTORS = BLOCK_SIZE / LANES,
-    BURSTS = 4, /* of prefetches, in each block */
-    BURST_DEPTH = BLOCK_SIZE / BURSTS,
-    BURST_LINES = sizeof(struct block) / CACHE_LINE_BYTES / BURSTS,
+    STRIP_LINES = sizeof(struct strip) / CACHE_LINE_BYTES,
 };
 
 /* A constant once the functions below are inlined, which puts the sums in registers. */
@@ -59,29 +57,53 @@ ALWAYS_INLINE void add_depth(struct shape shape, floats sums[TILE_ROWS][MOST_VEC
     }
 }
 
-ALWAYS_INLINE void add_burst(struct shape shape, floats sums[TILE_ROWS][MOST_VECTORS],
+ALWAYS_INLINE void add_strip(struct shape shape, floats sums[TILE_ROWS][MOST_VECTORS],
                              const char *operands, const uint16_t *values)
 {
     uint32_t step = operands_are_bf16(shape.dtype) ? 2 : 1;
 #pragma GCC unroll 8
-    for (uint32_t depth = 0; depth < BURST_DEPTH; depth += step) {
+    for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += step) {
         add_depth(shape, sums, operands, values, depth);
         /* Keeps the compiler from holding a load over for the next depth, which spills sums. */
         __asm__("" : "+r"(values));
     }
 }
 
-static inline const struct block *block_at(struct block_run run, size_t index)
+static inline const char *first_strip(struct block_run run, size_t block)
 {
-    return run.list ? run.list[index] : run.first + index;
+    return run.list ? (const char *)run.list[block] : (const char *)(run.first + block);
+}
+
+/* A slice's share of the prefetching: `lines` lines for each strip that it multiplies. */
+struct prefetch {
+    uint32_t first_line, lines;
+};
+
+static inline struct prefetch prefetch_share(const struct tile *tile, uint32_t slice,
+                                             uint32_t slices)
+{
+    uint32_t shares = MIN(tile->passes * slices, STRIP_LINES), share = tile->pass * slices + slice;
+    if (share >= shares) return (struct prefetch){0};
+    uint32_t first_line = share * STRIP_LINES / shares;
+    return (struct prefetch){first_line, (share + 1) * STRIP_LINES / shares - first_line};
+}
+
+/* In a panel, shares are runs of the planes and not parts of each strip, which keeps memory reads
+ * in order. */
+static inline const char *prefetch_start(const struct tile *tile, struct prefetch share,
+                                         size_t block)
+{
+    if (tile->ahead.list)
+        return first_strip(tile->ahead, block) + share.first_line * CACHE_LINE_BYTES;
+    size_t line = (size_t)share.first_line * tile->depth_blocks + block * share.lines;
+    return first_strip(tile->ahead, 0) + line * CACHE_LINE_BYTES;
 }
 
 ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, uint32_t slice)
 {
     uint32_t slices = MOST_VECTORS / shape.vectors, first_column = slice * shape.vectors * LANES;
-    uint32_t lines = DIVIDE_UP(BURST_LINES, tile->passes * slices);
-    uint32_t first_line = (tile->pass * slices + slice) * lines * BURSTS;
-    if (first_line >= BURST_LINES * BURSTS) first_line = lines = 0;
+    struct prefetch share = prefetch_share(tile, slice, slices);
+    size_t strip_bytes = (tile->blocks.list ? 1 : tile->blocks.plane_strips) * sizeof(struct strip);
     size_t operand_bytes = operands_are_bf16(shape.dtype) ? 2 : 4;
 
     floats sums[TILE_ROWS][MOST_VECTORS];
@@ -96,18 +118,18 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
     for (size_t block = 0; block < tile->depth_blocks; block++) {
         const char *operands =
             (const char *)tile->operands + block * TILE_ROWS * BLOCK_SIZE * operand_bytes;
-        const uint16_t *values =
-            block_at(tile->blocks, block)->values + block_index(shape.dtype, 0, first_column);
-        const char *ahead =
-            (const char *)block_at(tile->ahead, block) + first_line * CACHE_LINE_BYTES;
+        const char *values =
+            first_strip(tile->blocks, block) + 2 * block_index(shape.dtype, 0, first_column);
+        const char *ahead = prefetch_start(tile, share, block);
 #pragma GCC unroll 1
-        for (uint32_t burst = 0; burst < BURSTS; burst++) {
+        for (uint32_t strip = 0; strip < STRIPS; strip++) {
 #pragma GCC unroll 1
-            for (uint32_t line = 0; line < lines; line++, ahead += CACHE_LINE_BYTES)
-                __builtin_prefetch(ahead, 0, 2);
-            add_burst(shape, sums, operands, values);
-            operands += BURST_DEPTH * operand_bytes;
-            values += BURST_DEPTH * BLOCK_SIZE;
+            for (size_t line = 0; line < share.lines; line++)
+                __builtin_prefetch(ahead + line * CACHE_LINE_BYTES, 0, 2);
+            add_strip(shape, sums, operands, (const uint16_t *)values);
+            operands += STRIP_DEPTH * operand_bytes;
+            values += strip_bytes;
+            ahead += strip_bytes;
         }
     }
 #pragma GCC unroll 32
@@ -115,6 +137,15 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
         uint32_t row = i / shape.vectors, vector = i % shape.vectors;
         floats_store(outputs + row * tile->stride + vector * LANES, sums[row][vector]);
     }
+}
+
+/* Vectors across a tile of `rows` rows. If they span less than a block, it takes several slices. */
+static inline uint32_t tile_vectors(uint32_t rows)
+{
+    uint32_t vectors = MOST_VECTORS;
+    while (rows * vectors > TILE_SUMS)
+        vectors /= 2;
+    return vectors;
 }
 
 ALWAYS_INLINE void multiply_rows(const struct tile *tile, uint32_t rows)

@@ -36,10 +36,12 @@ static inline void operand_store(struct operands operands, enum sluice_dtype blo
     floats_store(to, value);
 }
 
-/* Blocks that are listed, or with no list, that follow `first`. */
+/* Whole blocks that are listed, or with no list, a panel's: those that follow `first` in its
+ * planes. */
 struct block_run {
-    const struct block *first;
     const struct block *const *list;
+    const struct strip *first;
+    size_t plane_strips;
 };
 
 struct tile {
@@ -50,20 +52,12 @@ struct tile {
     float *sums; /* [row_count, stride], of which BLOCK_SIZE columns are written */
     size_t stride;
     bool accumulates; /* continues from `sums` rather than from zero */
-    /* As many blocks that will be needed next. `passes` tiles share the prefetching of them, so
-     * that memory is kept busy throughout, and this one is number `pass`. */
+    /* As many blocks, laid out alike, that will be needed next. `passes` tiles share the
+     * prefetching of them, so that memory is kept busy throughout, and this one is number `pass`.
+     * From `passes` on, a tile prefetches nothing. */
     struct block_run ahead;
     uint32_t pass, passes;
 };
 
 #define tile_multiply PER_BUILD(tile_multiply)
 void tile_multiply(const struct tile *tile);
-
-/* Vectors across a tile of `rows` rows. If they span less than a block, it takes several slices. */
-static inline uint32_t tile_vectors(uint32_t rows)
-{
-    uint32_t vectors = BLOCK_SIZE / LANES;
-    while (rows * vectors > TILE_SUMS)
-        vectors /= 2;
-    return vectors;
-}

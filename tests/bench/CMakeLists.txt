@@ -1,3 +1,15 @@
 
 add_executable(step_bench step_bench.c)
 target_link_libraries(step_bench PRIVATE sluice_model sluice_kernels)
+
+# Its ceilings are measured with the same instructions as the kernels that it times.
+foreach(build avx2 avx512f avx512)
+  if(TARGET sluice_simd_${build})
+    add_executable(product_bench_${build} product_bench.c)
+    target_link_libraries(product_bench_${build} PRIVATE sluice_kernels)
+    foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS)
+      get_target_property(value sluice_simd_${build} ${property})
+      set_target_properties(product_bench_${build} PROPERTIES ${property} "${value}")
+    endforeach()
+  endif()
+endforeach()

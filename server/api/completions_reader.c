@@ -104,7 +104,8 @@ static bool check_reply_size(const struct request *request, const struct served_
                              struct refusal *refusal)
 {
     uint64_t tokens = (uint64_t)request_choice_count(request) * request->max_tokens;
-    if (request->echo) tokens += request->prompt_tokens * request->choices_per_prompt;
+    if (request->echo || request->return_token_ids)
+        tokens += request->prompt_tokens * request->choices_per_prompt;
     uint32_t logprobs = request->wants_logprobs ? request->top_count + 2 : 0;
     uint64_t bytes = tokens * (TOKEN_BYTES + logprobs * LOGPROB_BYTES);
     uint64_t limit = model->settings->limits.max_reply_bytes;

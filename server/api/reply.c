@@ -74,7 +74,6 @@ static void fail(struct reply *reply, struct refusal refusal)
 
 static void finish(struct reply *reply)
 {
-    reply->dialect->write_end(reply->writer, &reply->call.usage, &reply->out);
     if (reply->call.is_streaming)
         call_end_stream(&reply->call, 200, &reply->out);
     else
@@ -128,7 +127,6 @@ static size_t held_bytes(const struct reply *reply)
 
 static void send_news(struct reply *reply)
 {
-    if (reply->out.length == 0) return;
     set_paused(reply, !http_stream_write(reply->call.connection, buffer_text(&reply->out)));
     reply->out.length = 0;
     if (reply->out.capacity > KEPT_OUT_BYTES) buffer_free(&reply->out);
@@ -137,14 +135,17 @@ static void send_news(struct reply *reply)
 /* Ends the reply if it is whole, and otherwise sends what it has and keeps the engine fed. */
 static void make_progress(struct reply *reply)
 {
-    if (reply->finished_count == request_choice_count(&reply->request)) {
-        finish(reply);
-        return;
-    }
-    if (!reply->out.failed) send_news(reply);
+    bool is_whole = reply->finished_count == request_choice_count(&reply->request);
+    if (is_whole) reply->dialect->write_end(reply->writer, &reply->call.usage, &reply->out);
     if (reply->out.failed || !submit_choices(reply) ||
-        !http_hold(reply->call.connection, held_bytes(reply)))
+        !http_hold(reply->call.connection, is_whole ? 0 : held_bytes(reply), reply->out.length)) {
+        buffer_free(&reply->out);
         fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
+    } else if (is_whole) {
+        finish(reply);
+    } else if (reply->out.length > 0) {
+        send_news(reply);
+    }
 }
 
 static void on_proceed(struct http_producer *producer)

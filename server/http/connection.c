@@ -29,19 +29,25 @@ void connection_await(struct http_connection *connection, enum connection_state 
     connection->read_deadline_ms = connection_now_ms(connection) + timeout_ms;
 }
 
-void connection_charge(struct http_connection *connection, size_t held_bytes)
+static size_t chargeable(size_t bytes)
 {
-    size_t bytes = held_bytes + connection->writing.length + connection->waiting.length;
-    size_t charge = bytes - MIN(bytes, UNCHARGED_BYTES);
+    return bytes - MIN(bytes, UNCHARGED_BYTES);
+}
+
+void connection_charge(struct http_connection *connection, size_t held_bytes, size_t outgoing_bytes)
+{
+    size_t unsent_bytes = outgoing_bytes + connection->writing.length + connection->waiting.length;
+    /* Apart, so that a running stream's charge does not change with each chunk. */
+    size_t charge = chargeable(held_bytes) + chargeable(unsent_bytes);
     connection->listener->buffered_bytes += charge - connection->charged_bytes;
     connection->charged_bytes = charge;
 }
 
-bool http_hold(struct http_connection *connection, size_t bytes)
+bool http_hold(struct http_connection *connection, size_t held_bytes, size_t outgoing_bytes)
 {
     const struct http_listener *listener = connection->listener;
     size_t charged_before = connection->charged_bytes;
-    connection_charge(connection, bytes);
+    connection_charge(connection, held_bytes, outgoing_bytes);
     return connection->charged_bytes <= charged_before ||
            listener->buffered_bytes <= listener->limits.max_buffered_bytes;
 }

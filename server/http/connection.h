@@ -75,8 +75,9 @@ MUST_USE bool connection_accept(struct http_listener *listener);
 /* Enters a state that waits for the client, for at most `timeout_ms`. */
 void connection_await(struct http_connection *connection, enum connection_state state,
                       uint64_t timeout_ms);
-/* Counts `held_bytes` and what is unsent against the shared budget, in place of the last count. */
-void connection_charge(struct http_connection *connection, size_t held_bytes);
+/* Counts these and what is unsent against the shared budget, in place of the last count. */
+void connection_charge(struct http_connection *connection, size_t held_bytes,
+                       size_t outgoing_bytes);
 void connection_check_deadlines(struct http_connection *connection);
 /* Goes on to the next request, or closes. */
 void connection_response_sent(struct http_connection *connection);

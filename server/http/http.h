@@ -63,9 +63,10 @@ void http_listener_free(struct http_listener *listener);
 const char *http_request_header(const struct http_request *request, const char *name);
 
 void http_set_producer(struct http_connection *connection, struct http_producer *producer);
-/* Declares how much memory the handler now holds for this request. False if that and the unsent
- * bytes do not fit in the shared budget. */
-MUST_USE bool http_hold(struct http_connection *connection, size_t bytes);
+/* Declares how much memory the handler now holds for this request, and how much more it is about to
+ * send. False if that does not fit in the shared budget. */
+MUST_USE bool http_hold(struct http_connection *connection, size_t held_bytes,
+                        size_t outgoing_bytes);
 
 /* `headers` are whole lines, each with its CRLF. After http_respond() or http_stream_end() the
  * connection is no longer the handler's. */

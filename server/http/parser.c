@@ -123,7 +123,7 @@ static int on_body(llhttp_t *parser, const char *data, size_t length)
     struct buffer *body = &connection->request.body;
     if (check_body_size(connection, body->length + length) != 0) return CALLBACK_FAILED;
     buffer_append(body, data, length);
-    if (body->failed || !http_hold(connection, body->length)) return fail_busy(connection);
+    if (body->failed || !http_hold(connection, body->length, 0)) return fail_busy(connection);
     connection_await(connection, CONNECTION_READING_BODY,
                      connection->listener->limits.body_timeout_ms);
     return 0;

@@ -116,8 +116,7 @@ static void end_response(struct http_connection *connection)
     connection->is_congested = false;
     if (connection->state == CONNECTION_CLOSED) return;
     connection->state = CONNECTION_FLUSHING;
-    /* The response exists already, so it is sent even if it does not fit. */
-    connection_charge(connection, 0);
+    connection_charge(connection, 0, 0);
     flush(connection);
 }
 

@@ -1,10 +1,14 @@
 """Fixtures for the tests that drive the built binary."""
 
+import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from sluice_server import Server, serve
+
+pytest.register_assert_rewrite("clients")
 
 ROOT = Path(__file__).parents[2]
 TINY_LLAMA = ROOT / "tests/fixtures/tiny-llama"
@@ -33,5 +37,24 @@ def tiny_llama() -> Path:
 @pytest.fixture(scope="session")
 def server(binary: Path) -> Iterator[Server]:
     """The tiny model with default options, shared by the tests that leave it as they found it."""
-    with serve(binary, TINY_LLAMA, "--served-model-name", "tiny", "alias") as running:
+    with serve(
+        binary, TINY_LLAMA, "--device=cpu", "--served-model-name", "tiny", "alias"
+    ) as running:
         yield running
+
+
+@pytest.fixture
+def model_copy(tmp_path: Path) -> Path:
+    """The tiny model in a folder that the test may change."""
+    return Path(shutil.copytree(TINY_LLAMA, tmp_path / "model"))
+
+
+@pytest.fixture(scope="session")
+def endless_model(tmp_path_factory: pytest.TempPathFactory) -> tuple[str, ...]:
+    """Arguments for a model with no weights and no tokenizer, and a context that no test fills."""
+    folder = tmp_path_factory.mktemp("endless")
+    config = json.loads((TINY_LLAMA / "config.json").read_text())
+    config |= {"max_position_embeddings": 2**20, "num_hidden_layers": 1, "num_key_value_heads": 1}
+    (folder / "config.json").write_text(json.dumps(config))
+    on_one_core = ("--device=cpu", "--threads=1")
+    return str(folder), "--load-format=dummy", "--kv-cache-memory-bytes=300M", *on_one_core

@@ -1,6 +1,6 @@
-sluice_test(test_options sluice_server)
-sluice_test(test_output sluice_server)
-sluice_test(test_request sluice_server)
+sluice_test(options_test sluice_server)
+sluice_test(output_test sluice_server)
+sluice_test(request_test sluice_server)
 
 # The server with a device that breaks, for the end-to-end tests.
 add_executable(sluice-failing ${PROJECT_SOURCE_DIR}/server/main.c failing_device.c)

@@ -1,6 +1,8 @@
 /* The tiny model as the API sees it, loaded once for a group of tests. Its engine never starts. */
 #pragma once
 
+#include <stdlib.h>
+
 #include "server/api/completions.h"
 #include "server/options.h"
 #include "tests/support/testing.h"
@@ -52,7 +54,7 @@ static inline struct request accepted(const struct served_model *model, const ch
 {
     struct request request;
     struct refusal refusal;
-    if (!read_completion(model, json, &request, &refusal))
-        fail_msg("%s: %s", json, refusal.error.message);
-    return request;
+    if (read_completion(model, json, &request, &refusal)) return request;
+    fail_msg("%s: %s", json, refusal.error.message);
+    abort(); /* cmocka does not declare that fail_msg() never returns */
 }

@@ -1,0 +1,168 @@
+"""Starting, failing to start, and stopping."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from clients import BULKY, ENDLESS, Connection, complete, completion_request, exchange, http
+from sluice_server import PATIENCE_S, ServerError, environment, serve
+
+OPTIONS_PAGE = Path(__file__).parents[2] / "docs/options.md"
+
+
+def run(binary, *arguments, **variables):
+    return subprocess.run(
+        [binary, *map(str, arguments)],
+        env=environment(variables),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
+    )
+
+
+def complaint(binary, model, *options, **variables):
+    """The one line with which the server fails to start."""
+    result = run(binary, "serve", model, "--port=0", *options, **variables)
+    assert result.returncode in (1, 2)
+    [line] = result.stderr.splitlines()
+    return line
+
+
+def test_version_and_usage(binary):
+    assert re.fullmatch(r"sluice \d+\.\d+\.\d+\n", run(binary, "--version").stdout)
+    assert run(binary).returncode == 2
+    assert "unknown command 'start'" in run(binary, "start").stderr
+    assert "--nonsense" in complaint(binary, "model", "--nonsense")
+
+
+def test_the_manual_has_every_option_with_its_default(binary):
+    in_help = re.findall(r"^  (--\S+) \S+(?: \(default: (.*)\))?$", run(binary, "-h").stdout, re.M)
+    in_manual = re.findall(r"^\| `(--[a-z-]+)` \| (?:`(.*?)`)?", OPTIONS_PAGE.read_text(), re.M)
+    assert len(in_help) > 20
+    assert sorted(in_manual) == sorted(in_help)
+
+
+def test_start_up_names_the_device_the_cache_and_the_address(binary, tiny_llama):
+    variables = {"SLUICE_THREADS": "1", "SLUICE_MAX_MODEL_LEN": "1k", "SLUICE_DEVICE": "cpu"}
+    with serve(binary, tiny_llama, "--host=localhost", env=variables) as server:
+        _, device, cache, address = server.log().splitlines()
+    assert re.fullmatch(r"device: CPU, .+, 1 threads?", device)
+    assert re.match(r"cache: [\d.]+ MiB for \d+ tokens; context 1000 tokens", cache)
+    assert address == f"listening on {server.url}"
+
+
+def test_a_port_in_use_is_found_before_the_model_is_looked_at(binary, server, tmp_path):
+    assert "address already in use" in complaint(binary, tmp_path, f"--port={server.port}")
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut off"])
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json"])
+def test_a_broken_checkpoint_gets_one_line_that_names_the_file(binary, model_copy, name, damage):
+    file = model_copy / name
+    if damage == "missing":
+        file.unlink()
+    else:
+        os.truncate(file, file.stat().st_size // 2)
+    assert name in complaint(binary, model_copy)
+
+
+def test_an_unsupported_checkpoint_gets_one_line_that_names_the_cause(binary, model_copy):
+    config = model_copy / "config.json"
+    config.write_text(re.sub("(?i)llama(?!3)", "mamba", config.read_text()))
+    assert re.search("config.json.*mamba", complaint(binary, model_copy))
+
+
+def test_cuda_without_a_gpu_is_an_error_and_auto_takes_the_cpu(binary, tiny_llama):
+    assert "cuda" in complaint(binary, tiny_llama, "--device=cuda", CUDA_VISIBLE_DEVICES="").lower()
+    with serve(binary, tiny_llama, env={"CUDA_VISIBLE_DEVICES": ""}) as server:
+        assert "device: CPU" in server.log()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_loading_is_a_clean_exit(binary, model_copy, number):
+    config = model_copy / "generation_config.json"
+    config.unlink()
+    os.mkfifo(config)
+    command = [binary, "serve", model_copy, "--port=0"]
+    # Opening the pipe returns once the server is reading from it.
+    with subprocess.Popen(command, env=environment()) as process, config.open("w"):
+        process.send_signal(number)
+        assert process.wait(PATIENCE_S) == 0
+
+
+def test_a_signal_lets_running_requests_finish_and_admits_no_more(binary, endless_model):
+    late_request = completion_request({"prompt": [1]}, "Expect: 100-continue")
+    with serve(binary, *endless_model, "--shutdown-timeout=1000") as server:
+        with (
+            Connection(server, http("GET", "/health")) as idle,
+            Connection(server, late_request[:-1]) as late,
+            Connection(server, completion_request(BULKY | {"max_tokens": 1000})) as running,
+        ):
+            assert (idle.read().status, late.read_head().status) == (200, 100)
+            response = running.read_head()
+            server.process.send_signal(signal.SIGINT)
+            server.wait_for_log("shutting down")
+            assert idle.reaches_its_end()
+            with pytest.raises(ConnectionRefusedError):
+                Connection(server)
+            late.send(late_request[-1:])
+            assert late.read().status == 503
+            assert len(running.read_body(response).events()) == 1000
+        assert server.process.wait(PATIENCE_S) == 0
+
+
+@pytest.mark.parametrize(("timeout", "has_second_signal"), [("0.1", False), ("1000", True)])
+def test_the_deadline_or_a_second_signal_ends_streams_with_an_error(
+    binary, endless_model, timeout, has_second_signal
+):
+    with serve(binary, *endless_model, f"--shutdown-timeout={timeout}") as server:
+        with Connection(server, completion_request(ENDLESS | {"stream": True})) as running:
+            response = running.read_head()
+            server.process.terminate()
+            if has_second_signal:
+                server.wait_for_log("shutting down")
+                server.process.terminate()
+            assert "shutting down" in running.read_body(response).events()[-1]["error"]["message"]
+        assert server.process.wait(PATIENCE_S) == 0
+
+
+def test_a_client_that_never_reads_cannot_hold_up_the_exit(binary, endless_model):
+    with (
+        serve(binary, *endless_model, "--shutdown-timeout=0.1", "--stall-timeout=1000") as server,
+        Connection(server, completion_request(BULKY | ENDLESS)) as stuck,
+    ):
+        assert stuck.read_head().status == 200
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == 0
+
+
+def test_a_failed_engine_ends_streams_and_health_and_the_process(binary, endless_model):
+    def run_until_it_fails():
+        requests = completion_request(ENDLESS | {"stream": True}) + http("GET", "/health")
+        with serve(binary.with_name("sluice-failing"), *endless_model) as server:
+            with Connection(server, requests) as connection:
+                last = connection.read().events()[-1]
+                outcome.extend([last["error"]["type"], connection.read().status])
+            server.process.wait(PATIENCE_S)
+
+    outcome = []
+    with pytest.raises(ServerError, match=r"(?s)exited with 1:.*the device caught fire\n\Z"):
+        run_until_it_fails()
+    assert outcome == ["server_error", 503]
+
+
+def test_logits_that_are_not_finite_fail_the_request_and_not_the_server(binary, model_copy):
+    weights = model_copy / "model.safetensors"
+    data = weights.read_bytes()
+    header_bytes = 8 + int.from_bytes(data[:8], "little")
+    weights.write_bytes(data[:header_bytes].ljust(len(data), b"\xff"))
+    with serve(binary, model_copy) as server:
+        assert exchange(server, completion_request({"prompt": [1], "n": 2})).status == 500
+        scoring = {"prompt": [1, 2], "echo": True, "logprobs": 1, "max_tokens": 0}
+        assert exchange(server, completion_request(scoring)).status == 500
+        [event] = exchange(server, completion_request({"prompt": [1], "stream": True})).events()
+        assert "not finite" in event["error"]["message"]
+        assert complete(server, prompt=[1], max_tokens=0)["usage"]["prompt_tokens"] == 1

@@ -4,7 +4,8 @@ target_link_libraries(sluice_plan PUBLIC sluice_base)
 add_library(sluice_host STATIC host/backend.c host/memory.c)
 target_link_libraries(sluice_host PUBLIC sluice_plan)
 
-add_library(sluice_reference STATIC reference/attention.c reference/backend.c reference/sampler.c)
+add_library(sluice_reference STATIC reference/attention.c reference/backend.c reference/linear.c
+            reference/sampler.c)
 target_link_libraries(sluice_reference PUBLIC sluice_host)
 
 add_subdirectory(cpu)

@@ -58,7 +58,7 @@ struct logit_bias {
 
 /* A sequence's share of a step. Its rows follow those of the sequence before it. */
 struct step_sequence {
-    uint32_t slot;        /* its own while it runs: names its block table and its token counts */
+    uint32_t slot;        /* its own while it runs: names its block tables and its token counts */
     uint32_t position;    /* of its first row; 0 starts the slot afresh */
     uint32_t token_count; /* at least 1 */
     uint32_t prompt_length;
@@ -77,9 +77,11 @@ struct step_output {
     uint32_t first_bias, bias_count;
 };
 
-/* From this step on, the slot's positions from index * SLUICE_PAGE_TOKENS are in `page`. */
+/* From this step on, the positions from index * SLUICE_PAGE_TOKENS in one of the slot's tables (see
+ * `struct kv_layout`) are in `page`. An entry that has left the window is simply never read again.
+ */
 struct page_update {
-    uint32_t slot, index, page;
+    uint32_t slot, table, index, page;
 };
 
 struct step {
@@ -87,7 +89,7 @@ struct step {
     uint32_t *tokens; /* one for each row */
     struct step_output *outputs;
     struct logit_bias *biases;
-    struct page_update *page_updates; /* no entry twice, and no more of them than rows */
+    struct page_update *page_updates; /* no entry twice; at most rows * tables */
     uint32_t sequence_count, row_count, output_count, bias_count, page_update_count;
 };
 

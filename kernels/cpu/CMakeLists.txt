@@ -1,14 +1,14 @@
 # One build of simd/ over a vector layer. It defines the table kernels_NAME.
 function(sluice_simd_build name layer)
-  set(sources attention.c entries.c logits.c product.c tile.c)
+  set(sources attention.c entries.c logits.c mxfp4_tile.c product.c tile.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/simd/)
   add_library(sluice_simd_${name} STATIC ${sources})
   target_compile_definitions(sluice_simd_${name} PRIVATE BUILD_NAME=${name} VECTOR_LAYER="${layer}")
   target_compile_options(sluice_simd_${name} PRIVATE ${ARGN})
 endfunction()
 
-add_library(sluice_cpu STATIC attention.c backend.c device.c linear.c merge.c pages.c sampler.c
-            workers.c)
+add_library(sluice_cpu STATIC attention.c backend.c device.c experts.c forward.c merge.c
+            multiply.c pack.c pages.c sampler.c workers.c)
 sluice_simd_build(portable kernels/cpu/simd/portable.h)
 target_link_libraries(sluice_cpu PUBLIC sluice_simd_portable sluice_host Threads::Threads)
 

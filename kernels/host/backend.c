@@ -23,15 +23,37 @@ static void allocate_tables(struct host_backend *host)
     size_t slots = host->limits.max_sequences, rows = host->limits.max_rows;
     host->pages_per_slot = DIVIDE_UP(host->limits.max_context, SLUICE_PAGE_TOKENS);
     host->padded_vocab_size = ROUND_UP(host->shape.vocab_size, HOST_ROW_UNIT);
-    host->tables = host_backend_alloc(host, slots * host->pages_per_slot, sizeof(uint32_t));
+    size_t tables = host->layout.table_count;
+    host->tables =
+        host_backend_alloc(host, tables * slots * host->pages_per_slot, sizeof(uint32_t));
     host->token_counts =
         host_backend_alloc(host, slots * host->padded_vocab_size, sizeof(uint32_t));
     host->last_sampled = host_backend_alloc(host, slots, sizeof(uint32_t));
     host->sequences = host_backend_alloc(host, slots, sizeof *host->sequences);
     host->tokens = host_backend_alloc(host, rows, sizeof(uint32_t));
     host->positions = host_backend_alloc(host, rows, sizeof(uint32_t));
-    host->kv_slots = host_backend_alloc(host, rows, sizeof(uint32_t));
+    host->kv_slots = host_backend_alloc(host, tables * rows, sizeof(uint32_t));
     host->results = host_backend_alloc(host, rows, sizeof *host->results);
+}
+
+static bool prepare_layer_kind(struct host_backend *host, enum layer_kind kind)
+{
+    if (!has_layers(&host->shape, kind)) return true;
+    struct rope_table *rope = &host->shape.rope[kind];
+    float *frequencies = host_backend_alloc(host, host->shape.head_size / 2, sizeof(float));
+    if (!frequencies) return false;
+    rope->frequencies =
+        memcpy(frequencies, rope->frequencies, host->shape.head_size / 2 * sizeof(float));
+
+    struct sluice_plan_options options = {
+        .format = host->format,
+        .query_heads = host->shape.query_heads,
+        .max_sequences = host->limits.max_sequences,
+        .max_rows = host->limits.max_rows,
+        .scratch_bytes = ATTENTION_SCRATCH_BYTES,
+    };
+    host->plans[kind] = host->base.device->ops->plan_create(host->base.device, &options);
+    return host->plans[kind] != NULL;
 }
 
 bool host_backend_init(struct host_backend *host, const struct backend_ops *ops,
@@ -42,29 +64,18 @@ bool host_backend_init(struct host_backend *host, const struct backend_ops *ops,
     host->shape = *shape;
     host->limits = options->limits;
     host->format = (struct sluice_kv_format){shape->kv_heads, shape->head_size, SLUICE_BF16};
-    host->base.page_bytes = device->ops->page_bytes(&host->format) * shape->layer_count;
-
+    host->layout = kv_layout_of(shape);
+    host->base.page_bytes = device->ops->page_bytes(&host->format) * host->layout.layers_per_page;
     allocate_tables(host);
-    float *frequencies = host_backend_alloc(host, shape->head_size / 2, sizeof(float));
-    if (host->out_of_memory) return false;
-    memcpy(frequencies, shape->rope_frequencies, shape->head_size / 2 * sizeof(float));
-    host->shape.rope_frequencies = frequencies;
-
-    struct sluice_plan_options plan_options = {
-        .format = host->format,
-        .query_heads = shape->query_heads,
-        .max_sequences = host->limits.max_sequences,
-        .max_rows = host->limits.max_rows,
-        .scratch_bytes = ATTENTION_SCRATCH_BYTES,
-    };
-    host->plan = device->ops->plan_create(device, &plan_options);
-    return host->plan != NULL;
+    return !host->out_of_memory && prepare_layer_kind(host, LAYER_FULL) &&
+           prepare_layer_kind(host, LAYER_WINDOW);
 }
 
 void host_backend_destroy(struct backend *backend)
 {
     struct host_backend *host = host_backend_of(backend);
-    if (host->plan) backend->device->ops->plan_destroy(host->plan);
+    for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++)
+        if (host->plans[kind]) backend->device->ops->plan_destroy(host->plans[kind]);
     void **allocations = (void **)host->allocations.data;
     for (size_t i = 0; i < host->allocations.length / sizeof *allocations; i++)
         host_free(backend->device, allocations[i]);
@@ -72,14 +83,13 @@ void host_backend_destroy(struct backend *backend)
     free(host);
 }
 
-const struct norm *host_backend_load_norm(struct backend *backend, const struct tensor *gain)
+const struct vector *host_backend_load_vector(struct backend *backend, const struct tensor *values)
 {
-    struct host_backend *host = host_backend_of(backend);
-    uint32_t width = host->shape.hidden_size, padded_width = ROUND_UP(width, HOST_ROW_UNIT);
-    float *gains = host_backend_alloc(host, padded_width, sizeof(float));
-    for (uint32_t i = 0; gains && i < padded_width; i++)
-        gains[i] = i < width ? dtype_load(gain->data, gain->dtype, i) : 0;
-    return (const struct norm *)gains;
+    uint32_t padded_width = ROUND_UP(values->columns, HOST_ROW_UNIT);
+    float *copy = host_backend_alloc(host_backend_of(backend), padded_width, sizeof(float));
+    for (uint32_t i = 0; copy && i < padded_width; i++)
+        copy[i] = i < values->columns ? dtype_load(values->data, values->dtype, i) : 0;
+    return (const struct vector *)copy;
 }
 
 bool host_backend_create_pool(struct backend *backend, uint32_t page_count)
@@ -89,10 +99,32 @@ bool host_backend_create_pool(struct backend *backend, uint32_t page_count)
     return host->pool != NULL;
 }
 
-struct sluice_pages host_backend_pages(const struct host_backend *host, uint32_t layer)
+static struct sluice_pages pages_at(const struct host_backend *host, struct kv_place place)
 {
-    size_t layer_bytes = host->base.page_bytes / host->shape.layer_count;
-    return (struct sluice_pages){host->pool + layer * layer_bytes, host->base.page_bytes};
+    size_t layer_bytes = host->base.page_bytes / host->layout.layers_per_page;
+    return (struct sluice_pages){host->pool + place.layer_in_page * layer_bytes,
+                                 host->base.page_bytes};
+}
+
+static uint32_t *table_of(const struct host_backend *host, size_t table, size_t slot)
+{
+    return host->tables + (table * host->limits.max_sequences + slot) * host->pages_per_slot;
+}
+
+static uint32_t *kv_slots_of(const struct host_backend *host, size_t table)
+{
+    return host->kv_slots + table * host->limits.max_rows;
+}
+
+struct sluice_kv_write host_backend_kv_write(const struct host_backend *host, uint32_t layer)
+{
+    struct kv_place place = kv_place_of(&host->shape, layer);
+    return (struct sluice_kv_write){
+        .format = host->format,
+        .pages = pages_at(host, place),
+        .row_count = host->step->row_count,
+        .slots = kv_slots_of(host, place.table),
+    };
 }
 
 static uint32_t *counts_of_slot(const struct host_backend *host, uint32_t slot)
@@ -124,7 +156,6 @@ static void count_tokens(struct host_backend *host, const struct step_sequence *
 static void spell_out_rows(struct host_backend *host, const struct step_sequence *sequence,
                            uint32_t first_row)
 {
-    const uint32_t *table = host->tables + (size_t)sequence->slot * host->pages_per_slot;
     for (uint32_t i = 0; i < sequence->token_count; i++) {
         uint32_t row = first_row + i, position = sequence->position + i;
         uint32_t token = host->step->tokens[row];
@@ -132,8 +163,11 @@ static void spell_out_rows(struct host_backend *host, const struct step_sequence
             token == TOKEN_LAST_SAMPLED ? host->last_sampled[sequence->slot] : token;
         CHECK(host->tokens[row] < host->shape.vocab_size && position < host->limits.max_context);
         host->positions[row] = position;
-        host->kv_slots[row] = table[position / SLUICE_PAGE_TOKENS] * SLUICE_PAGE_TOKENS +
-                              position % SLUICE_PAGE_TOKENS;
+        for (uint32_t table = 0; table < host->layout.table_count; table++) {
+            uint32_t page = table_of(host, table, sequence->slot)[position / SLUICE_PAGE_TOKENS];
+            kv_slots_of(host, table)[row] =
+                page * SLUICE_PAGE_TOKENS + position % SLUICE_PAGE_TOKENS;
+        }
     }
     if (sequence->counts_tokens) count_tokens(host, sequence, host->tokens + first_row);
 }
@@ -145,7 +179,7 @@ static void begin_step(struct host_backend *host, const struct step *step)
     host->step = step;
     for (uint32_t i = 0; i < step->page_update_count; i++) {
         const struct page_update *update = &step->page_updates[i];
-        host->tables[(size_t)update->slot * host->pages_per_slot + update->index] = update->page;
+        table_of(host, update->table, update->slot)[update->index] = update->page;
     }
     for (uint32_t i = 0, row = 0; i < step->sequence_count; i++) {
         const struct step_sequence *sequence = &step->sequences[i];
@@ -158,8 +192,11 @@ static void begin_step(struct host_backend *host, const struct step *step)
             .table_offset = sequence->slot * host->pages_per_slot,
         };
     }
-    struct sluice_batch batch = {host->sequences, step->sequence_count, SLUICE_UNLIMITED, 0, 0};
-    CHECK(host->base.device->ops->plan_set(host->plan, &batch));
+    for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        uint32_t reach = kind == LAYER_WINDOW ? host->shape.window - 1 : SLUICE_UNLIMITED;
+        struct sluice_batch batch = {host->sequences, step->sequence_count, reach, 0, 0};
+        if (host->plans[kind]) CHECK(host->base.device->ops->plan_set(host->plans[kind], &batch));
+    }
 }
 
 bool host_backend_submit(struct backend *backend, const struct step *step, forward_pass *forward,
@@ -183,18 +220,18 @@ const struct token_result *host_backend_wait(struct backend *backend)
     return host_backend_of(backend)->results;
 }
 
-void host_backend_attend(struct host_backend *host, uint32_t layer, float *queries,
-                         size_t query_stride, float *attended, size_t attended_stride)
+void host_backend_attend(struct host_backend *host, uint32_t layer, const struct vector *sinks,
+                         struct sluice_rows queries, struct sluice_rows attended)
 {
-    size_t head_size = host->shape.head_size;
+    struct kv_place place = kv_place_of(&host->shape, layer);
     struct sluice_input input = {
-        .queries = {queries, SLUICE_FP32, query_stride, head_size},
-        .pages = host_backend_pages(host, layer),
-        .tables = host->tables,
+        .queries = queries,
+        .pages = pages_at(host, place),
+        .tables = table_of(host, place.table, 0),
         .scale = host->shape.attention_scale,
+        .softcap = host->shape.attention_softcap,
     };
-    struct sluice_output output = {
-        .rows = {attended, SLUICE_FP32, attended_stride, head_size},
-    };
-    CHECK(host->base.device->ops->attend(host->plan, &input, &output));
+    struct sluice_output output = {.rows = attended, .sinks = host_vector_values(sinks)};
+    struct sluice_plan *plan = host->plans[host->shape.layer_kinds[layer]];
+    CHECK(host->base.device->ops->attend(plan, &input, &output));
 }

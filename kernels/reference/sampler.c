@@ -38,6 +38,15 @@ static void list_tokens(struct ranked_token *ranking, const double *logits, uint
         ranking[i] = (struct ranked_token){.token = i, .logit = logits[i]};
 }
 
+bool reference_rank(struct ranked_token *ranking, const double *logits, uint32_t count)
+{
+    list_tokens(ranking, logits, count);
+    for (uint32_t i = 0; i < count; i++)
+        if (!isfinite((float)logits[i])) return false;
+    rank(ranking, count, 1);
+    return true;
+}
+
 static double penalise(double logit, uint32_t count, const struct sampling *sampling)
 {
     if (logit == -INFINITY) return logit;
@@ -98,20 +107,14 @@ void reference_answer(struct host_backend *host, uint32_t index, const double *l
     struct token_result *result = &host->results[index];
     uint32_t count = host->shape.vocab_size;
     *result = (struct token_result){.chosen.token = TOKEN_INVALID};
-    for (uint32_t i = 0; i < count; i++)
-        if (!isfinite((float)logits[i])) return;
+    if (!reference_rank(ranking, logits, count)) return;
+    double log_total = ranking[0].logit + log(total_weight(ranking, count));
+    for (uint32_t i = 0; i < output->top_count; i++)
+        result->top[i] =
+            (struct token_logprob){ranking[i].token, (float)(ranking[i].logit - log_total)};
 
     list_tokens(ranking, logits, count);
     uint32_t token = output->target;
     if (token == TOKEN_TO_SAMPLE) token = choose(host, output, ranking);
-    result->chosen.token = token;
-    if (!output->wants_logprobs) return;
-
-    list_tokens(ranking, logits, count);
-    rank(ranking, count, 1);
-    double log_total = ranking[0].logit + log(total_weight(ranking, count));
-    result->chosen.logprob = (float)(logits[token] - log_total);
-    for (uint32_t i = 0; i < output->top_count; i++)
-        result->top[i] =
-            (struct token_logprob){ranking[i].token, (float)(ranking[i].logit - log_total)};
+    result->chosen = (struct token_logprob){token, (float)(logits[token] - log_total)};
 }

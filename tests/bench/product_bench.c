@@ -12,7 +12,8 @@
 #include "base/check.h"
 #include "base/random.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/cpu/linear.h"
+#include "kernels/cpu/multiply.h"
+#include "kernels/cpu/pack.h"
 #include "kernels/cpu/simd/vector.h"
 #include "kernels/host/memory.h"
 
@@ -144,7 +145,7 @@ static void make_weights(struct bench *bench, const float *values)
     for (uint32_t i = 0; i < COUNT_OF(shapes); i++) {
         bool is_gated = shapes[i].kind == PRODUCT_GATE;
         struct tensor weight = {values, SLUICE_FP32, shapes[i].outputs >> is_gated,
-                                shapes[i].inputs};
+                                shapes[i].inputs, NULL};
         struct linear_source sources[] = {{.weight = weight}, {.weight = weight}};
         enum linear_kind kind = is_gated ? LINEAR_GATED : LINEAR_PLAIN;
         struct linear linear = linear_measure(kind, sources);
@@ -183,7 +184,7 @@ static double time_layers(struct bench *bench, uint32_t shape, uint32_t rows)
     double start = seconds_now();
     for (uint32_t layer = 0; layer < LAYERS; layer++) {
         product.linear = &bench->linears[shape][layer];
-        linear_multiply(bench->device, &product);
+        cpu_multiply(bench->device, &product, 1);
     }
     return seconds_now() - start;
 }

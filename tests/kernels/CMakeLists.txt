@@ -8,7 +8,7 @@ target_link_libraries(sluice_attention_rig PUBLIC sluice_test_devices)
 sluice_test(attention_test sluice_attention_rig)
 sluice_test(attention_closed_form_test sluice_attention_rig)
 
-add_library(sluice_backend_rig STATIC backend_rig.c)
+add_library(sluice_backend_rig STATIC backend_rig.c toy_model.c)
 target_link_libraries(sluice_backend_rig PUBLIC sluice_test_devices)
 sluice_test(sublayer_test sluice_backend_rig)
 sluice_test(sampling_test sluice_backend_rig)

@@ -25,6 +25,8 @@ struct backend_rig *backend_rig_open(struct sluice_device *device,
 {
     struct backend_rig *rig = calloc(1, sizeof *rig);
     CHECK(rig);
+    rig->layout = kv_layout_of(shape);
+    CHECK(rig->layout.table_count <= RIG_TABLES);
     struct backend_options options = {*shape, {RIG_SLOTS, RIG_ROWS, RIG_CONTEXT}};
     rig->backend = device->ops->backend_create(device, &options);
     require(device, rig->backend);
@@ -46,11 +48,19 @@ const struct linear *rig_load_linear(struct backend_rig *rig, enum linear_kind k
     return linear;
 }
 
-const struct norm *rig_load_norm(struct backend_rig *rig, const struct tensor *gain)
+const struct experts *rig_load_experts(struct backend_rig *rig, enum linear_kind kind,
+                                       const struct linear_source *sources)
 {
-    const struct norm *norm = rig->backend->ops->load_norm(rig->backend, gain);
-    require(rig->backend->device, norm);
-    return norm;
+    const struct experts *experts = rig->backend->ops->load_experts(rig->backend, kind, sources);
+    require(rig->backend->device, experts);
+    return experts;
+}
+
+const struct vector *rig_load_vector(struct backend_rig *rig, const struct tensor *values)
+{
+    const struct vector *vector = rig->backend->ops->load_vector(rig->backend, values);
+    require(rig->backend->device, vector);
+    return vector;
 }
 
 void rig_create_pool(struct backend_rig *rig, uint32_t page_count)
@@ -69,9 +79,11 @@ void rig_feed(struct backend_rig *rig, uint32_t slot, const uint32_t *tokens, ui
         uint32_t position = rig->lengths[slot]++;
         step->tokens[step->row_count++] = tokens[i];
         if (position % SLUICE_PAGE_TOKENS) continue;
-        CHECK(rig->pages_taken < rig->page_count);
-        step->page_updates[step->page_update_count++] = (struct page_update){
-            slot, position / SLUICE_PAGE_TOKENS, rig->page_count - ++rig->pages_taken};
+        for (uint32_t table = 0; table < rig->layout.table_count; table++) {
+            CHECK(rig->pages_taken < rig->page_count);
+            step->page_updates[step->page_update_count++] = (struct page_update){
+                slot, table, position / SLUICE_PAGE_TOKENS, rig->page_count - ++rig->pages_taken};
+        }
     }
 }
 

@@ -4,10 +4,11 @@
 #include "kernels/backend.h"
 #include "tests/support/devices.h"
 
-enum { RIG_SLOTS = 40, RIG_ROWS = 320, RIG_CONTEXT = 352 };
+enum { RIG_SLOTS = 40, RIG_ROWS = 320, RIG_CONTEXT = 352, RIG_TABLES = 3 };
 
 struct backend_rig {
     struct backend *backend;
+    struct kv_layout layout;
     struct step step;
     uint32_t lengths[RIG_SLOTS]; /* tokens fed so far */
     uint32_t prompt_lengths[RIG_SLOTS];
@@ -18,7 +19,7 @@ struct backend_rig {
     uint32_t tokens[RIG_ROWS];
     struct step_output outputs[RIG_ROWS];
     struct logit_bias biases[RIG_SLOTS * 4];
-    struct page_update page_updates[RIG_ROWS];
+    struct page_update page_updates[RIG_ROWS * RIG_TABLES];
 };
 
 /* Greedy, with every filter and penalty off. */
@@ -30,7 +31,9 @@ void backend_rig_close(struct backend_rig *rig);
 
 const struct linear *rig_load_linear(struct backend_rig *rig, enum linear_kind kind,
                                      const struct linear_source *sources);
-const struct norm *rig_load_norm(struct backend_rig *rig, const struct tensor *gain);
+const struct experts *rig_load_experts(struct backend_rig *rig, enum linear_kind kind,
+                                       const struct linear_source *sources);
+const struct vector *rig_load_vector(struct backend_rig *rig, const struct tensor *values);
 /* After the weights. */
 void rig_create_pool(struct backend_rig *rig, uint32_t page_count);
 

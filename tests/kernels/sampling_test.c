@@ -12,7 +12,7 @@ enum { WIDTH = 8, PAGES = 512, POISONED_TOKEN = 1 };
 struct fixed_model {
     struct backend_rig *rig;
     const struct linear *table, *head;
-    const struct norm *norm;
+    const struct vector *norm;
 };
 
 static void forward(struct backend *backend, const void *context)
@@ -28,15 +28,25 @@ static struct fixed_model model_open(struct sluice_device *device, const float *
                                      uint32_t count, bool has_poison)
 {
     static const float frequencies[WIDTH / 2];
-    struct backend_shape shape = {1, count, WIDTH, WIDTH, 1, 1, WIDTH, 0, 1, frequencies};
+    struct backend_shape shape = {
+        .layer_count = 1,
+        .vocab_size = count,
+        .hidden_size = WIDTH,
+        .mlp_size = WIDTH,
+        .query_heads = 1,
+        .kv_heads = 1,
+        .head_size = WIDTH,
+        .embedding_scale = 1,
+        .rope = {{frequencies, 1}},
+    };
     struct fixed_model model = {.rig = backend_rig_open(device, &shape)};
     float *values = malloc((size_t)count * WIDTH * sizeof *values);
     CHECK(values);
-    struct linear_source source = {.weight = {values, SLUICE_FP32, count, WIDTH}};
+    struct linear_source source = {.weight = {values, SLUICE_FP32, count, WIDTH, NULL}};
     for (uint32_t i = 0; i < count * WIDTH; i++)
         values[i] = has_poison && i / WIDTH == POISONED_TOKEN ? NAN : 1;
     model.table = rig_load_linear(model.rig, LINEAR_PLAIN, &source);
-    model.norm = rig_load_norm(model.rig, &(struct tensor){values, SLUICE_FP32, 1, WIDTH});
+    model.norm = rig_load_vector(model.rig, &(struct tensor){values, SLUICE_FP32, 1, WIDTH, NULL});
     for (uint32_t i = 0; i < count * WIDTH; i++) {
         float logit = logits[i / WIDTH], high = dtype_round(SLUICE_BF16, logit);
         values[i] = i % WIDTH == 0 ? high : i % WIDTH == 1 && isfinite(high) ? logit - high : 0;

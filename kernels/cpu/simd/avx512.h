@@ -36,6 +36,24 @@ static inline floats floats_load_fp16(const uint16_t *from)
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
 }
 
+static inline words words_load_bytes(const uint8_t *from)
+{
+    return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
+}
+
+static inline words words_subtract_halves(words a, words b)
+{
+    return (words)_mm512_subs_epu16((__m512i)a, (__m512i)b);
+}
+
+static inline void words_look_up_nibbles(words nibbles, const uint16_t *table, words found[4])
+{
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        found[i] =
+            (words)_mm512_permutexvar_epi16((__m512i)(nibbles >> 4 * i), _mm512_loadu_si512(table));
+}
+
 #if HAS_BF16_DOT
 static inline floats floats_dot_bf16(words a, words b, floats sum)
 {

@@ -3,7 +3,7 @@
 const struct cpu_kernels PER_BUILD(kernels) = {
     .instruction_set = INSTRUCTION_SET,
     .store_row = PER_BUILD(store_row),
-    .store_normalised_row = PER_BUILD(store_normalised_row),
+    .normalise = PER_BUILD(normalise),
     .multiply_panel = PER_BUILD(multiply_panel),
     .attend = PER_BUILD(attend),
     .scan_logits = PER_BUILD(scan_logits),

@@ -5,8 +5,8 @@
 #include "kernels/cpu/simd/vector.h"
 
 void PER_BUILD(store_row)(struct operands rows, uint32_t row, const float *values);
-void PER_BUILD(store_normalised_row)(struct operands rows, uint32_t row, const float *values,
-                                     uint32_t width, const float *gains, float epsilon);
+void PER_BUILD(normalise)(float *normed, const float *values, uint32_t width, const float *gains,
+                          float epsilon);
 void PER_BUILD(multiply_panel)(const struct product *product, uint32_t panel, uint32_t first_row,
                                uint32_t row_count);
 void PER_BUILD(attend)(const struct attention_task *task);

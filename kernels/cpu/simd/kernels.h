@@ -5,6 +5,7 @@
 #include "kernels/cpu/block.h"
 #include "kernels/cpu/softmax.h"
 #include "kernels/plan.h"
+#include "kernels/shape.h"
 #include "kernels/step.h"
 
 /* No build's tile has more rows, and every build's divides it. */
@@ -24,16 +25,18 @@ static inline size_t operands_bytes(size_t rows, size_t depth_blocks)
 enum product_kind {
     PRODUCT_STORE, /* floats = product */
     PRODUCT_ADD,   /* floats += product */
-    PRODUCT_GATE,  /* gated = silu(gate) * up */
+    PRODUCT_GATE,  /* gated = gating(gate, up) */
 };
 
 struct product {
     enum product_kind kind;
     const struct linear *linear;
     struct operands rows;
-    uint32_t row_count;
-    float *floats; /* [row_count, stride], with room for whole panels */
+    uint32_t first_row, row_count; /* of `rows` and the output; from a multiple of MOST_TILE_ROWS */
+    float *floats;                 /* [row, stride], with room for whole panels */
     size_t stride;
+    float softcap; /* of the floats; 0 for none */
+    struct gating gating;
     struct operands gated;
 };
 
@@ -68,9 +71,9 @@ struct cpu_kernels {
 
     /* `values` is followed by zeros up to a whole block. */
     void (*store_row)(struct operands rows, uint32_t row, const float *values);
-    /* As store_row(), of rms_norm(values). */
-    void (*store_normalised_row)(struct operands rows, uint32_t row, const float *values,
-                                 uint32_t width, const float *gains, float epsilon);
+    /* normed = rms_norm(values), of exactly `width`; the two may be the same. */
+    void (*normalise)(float *normed, const float *values, uint32_t width, const float *gains,
+                      float epsilon);
     /* One panel's outputs for some rows, from a multiple of MOST_TILE_ROWS on. */
     void (*multiply_panel)(const struct product *product, uint32_t panel, uint32_t first_row,
                            uint32_t row_count);

@@ -44,3 +44,28 @@ static inline floats floats_load_fp16(const uint16_t *from)
         value[lane] = fp16_to_float(from[lane]);
     return value;
 }
+
+static inline words words_load_bytes(const uint8_t *from)
+{
+    words value = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        value[lane] = from[lane];
+    return value;
+}
+
+static inline words words_subtract_halves(words a, words b)
+{
+    typedef uint16_t halves __attribute__((vector_size(LANES * 4)));
+    return (words)((halves)a - (halves)b) & (words)((halves)a > (halves)b);
+}
+
+static inline void words_look_up_nibbles(words nibbles, const uint16_t *table, words found[4])
+{
+    for (int i = 0; i < 4; i++) {
+        words indexes = nibbles >> 4 * i, values = {0};
+        for (int lane = 0; lane < LANES; lane++)
+            values[lane] = table[indexes[lane] & 15] | (uint32_t)table[indexes[lane] >> 16 & 15]
+                                                           << 16;
+        found[i] = values;
+    }
+}

@@ -3,7 +3,6 @@
 #include "kernels/host/memory.h"
 
 enum {
-    MOST_VECTORS = BLOCK_SIZE / LANES,
     STRIP_LINES = sizeof(struct strip) / CACHE_LINE_BYTES,
 };
 
@@ -18,32 +17,12 @@ ALWAYS_INLINE floats load_weights(struct shape shape, const uint16_t *values, ui
 {
     if (shape.dtype == SLUICE_FP16)
         return floats_load_fp16(values + block_index(SLUICE_FP16, depth, vector * LANES));
-    words pairs = words_load(values + block_index(SLUICE_BF16, depth & ~1u, vector * LANES));
-    if (HAS_BF16_DOT) return (floats)pairs;
-    return (floats)(depth % 2 ? pairs & 0xffff0000 : pairs << 16);
-}
-
-ALWAYS_INLINE floats load_operand(struct shape shape, const char *operands, uint32_t row,
-                                  uint32_t depth)
-{
-    size_t index = row * BLOCK_SIZE + depth;
-    if (!operands_are_bf16(shape.dtype)) return floats_splat(((const float *)operands)[index]);
-    uint32_t pair;
-    memcpy(&pair, operands + index * 2, sizeof pair);
-    return (floats)(pair + (words){0});
-}
-
-ALWAYS_INLINE floats multiply_add(struct shape shape, floats weights, floats operand, floats sum)
-{
-#if HAS_BF16_DOT
-    if (operands_are_bf16(shape.dtype)) return floats_dot_bf16((words)weights, (words)operand, sum);
-#endif
-    (void)shape;
-    return floats_fma(weights, operand, sum);
+    size_t index = block_index(SLUICE_BF16, depth & ~1u, vector * LANES);
+    return weights_of_pairs(words_load(values + index), depth);
 }
 
 /* Holds the shorter side in registers while the longer one passes by. */
-ALWAYS_INLINE void add_depth(struct shape shape, floats sums[TILE_ROWS][MOST_VECTORS],
+ALWAYS_INLINE void add_depth(struct shape shape, floats sums[TILE_ROWS][BLOCK_VECTORS],
                              const char *operands, const uint16_t *values, uint32_t depth)
 {
     bool holds_weights = shape.vectors <= shape.rows;
@@ -52,20 +31,18 @@ ALWAYS_INLINE void add_depth(struct shape shape, floats sums[TILE_ROWS][MOST_VEC
         uint32_t row = holds_weights ? i / shape.vectors : i % shape.rows;
         uint32_t vector = holds_weights ? i % shape.vectors : i / shape.rows;
         sums[row][vector] =
-            multiply_add(shape, load_weights(shape, values, depth, vector),
-                         load_operand(shape, operands, row, depth), sums[row][vector]);
+            multiply_add(shape.dtype, load_weights(shape, values, depth, vector),
+                         load_operand(shape.dtype, operands, row, depth), sums[row][vector]);
     }
 }
 
-ALWAYS_INLINE void add_strip(struct shape shape, floats sums[TILE_ROWS][MOST_VECTORS],
+ALWAYS_INLINE void add_strip(struct shape shape, floats sums[TILE_ROWS][BLOCK_VECTORS],
                              const char *operands, const uint16_t *values)
 {
-    uint32_t step = operands_are_bf16(shape.dtype) ? 2 : 1;
 #pragma GCC unroll 8
-    for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += step) {
+    for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += depth_step(shape.dtype)) {
         add_depth(shape, sums, operands, values, depth);
-        /* Keeps the compiler from holding a load over for the next depth, which spills sums. */
-        __asm__("" : "+r"(values));
+        FORGET_LOADS(values);
     }
 }
 
@@ -101,12 +78,11 @@ static inline const char *prefetch_start(const struct tile *tile, struct prefetc
 
 ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, uint32_t slice)
 {
-    uint32_t slices = MOST_VECTORS / shape.vectors, first_column = slice * shape.vectors * LANES;
+    uint32_t slices = BLOCK_VECTORS / shape.vectors, first_column = slice * shape.vectors * LANES;
     struct prefetch share = prefetch_share(tile, slice, slices);
     size_t strip_bytes = (tile->blocks.list ? 1 : tile->blocks.plane_strips) * sizeof(struct strip);
-    size_t operand_bytes = operands_are_bf16(shape.dtype) ? 2 : 4;
 
-    floats sums[TILE_ROWS][MOST_VECTORS];
+    floats sums[TILE_ROWS][BLOCK_VECTORS];
     float *outputs = tile->sums + first_column;
 #pragma GCC unroll 32
     for (uint32_t i = 0; i < shape.rows * shape.vectors; i++) {
@@ -116,8 +92,8 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
                                 : (floats){0};
     }
     for (size_t block = 0; block < tile->depth_blocks; block++) {
-        const char *operands =
-            (const char *)tile->operands + block * TILE_ROWS * BLOCK_SIZE * operand_bytes;
+        const char *operands = (const char *)tile->operands +
+                               block * TILE_ROWS * BLOCK_SIZE * operand_bytes(shape.dtype);
         const char *values =
             first_strip(tile->blocks, block) + 2 * block_index(shape.dtype, 0, first_column);
         const char *ahead = prefetch_start(tile, share, block);
@@ -127,7 +103,7 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
             for (size_t line = 0; line < share.lines; line++)
                 __builtin_prefetch(ahead + line * CACHE_LINE_BYTES, 0, 2);
             add_strip(shape, sums, operands, (const uint16_t *)values);
-            operands += STRIP_DEPTH * operand_bytes;
+            operands += STRIP_DEPTH * operand_bytes(shape.dtype);
             values += strip_bytes;
             ahead += strip_bytes;
         }
@@ -142,7 +118,7 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
 /* Vectors across a tile of `rows` rows. If they span less than a block, it takes several slices. */
 static inline uint32_t tile_vectors(uint32_t rows)
 {
-    uint32_t vectors = MOST_VECTORS;
+    uint32_t vectors = BLOCK_VECTORS;
     while (rows * vectors > TILE_SUMS)
         vectors /= 2;
     return vectors;
@@ -153,7 +129,7 @@ ALWAYS_INLINE void multiply_rows(const struct tile *tile, uint32_t rows)
     if (rows > TILE_ROWS) return;
     uint32_t vectors = tile_vectors(rows);
 #pragma GCC unroll 1
-    for (uint32_t slice = 0; slice < MOST_VECTORS / vectors; slice++) {
+    for (uint32_t slice = 0; slice < BLOCK_VECTORS / vectors; slice++) {
         if (tile->dtype == SLUICE_BF16)
             multiply_slice((struct shape){SLUICE_BF16, rows, vectors}, tile, slice);
         else

@@ -7,6 +7,11 @@
 
 _Static_assert(MOST_TILE_ROWS % TILE_ROWS == 0, "operands_bytes() must hold whole tiles");
 
+enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
+
+/* Keeps the compiler from holding on to what it loaded through `pointer`, which spills sums. */
+#define FORGET_LOADS(pointer) __asm__ volatile("" : "+r"(pointer))
+
 /* Operands are [tile, depth block, row in tile, BLOCK_SIZE], so the micro-kernel reads them at
  * constant offsets. They are bf16 where the dot instruction takes them, and otherwise floats. */
 static inline bool operands_are_bf16(enum sluice_dtype block_dtype)
@@ -14,12 +19,17 @@ static inline bool operands_are_bf16(enum sluice_dtype block_dtype)
     return HAS_BF16_DOT && block_dtype == SLUICE_BF16;
 }
 
+static inline size_t operand_bytes(enum sluice_dtype block_dtype)
+{
+    return operands_are_bf16(block_dtype) ? 2 : 4;
+}
+
 static inline void *operand_at(struct operands operands, enum sluice_dtype block_dtype, size_t row,
                                size_t depth)
 {
     size_t block = row / TILE_ROWS * operands.depth_blocks + depth / BLOCK_SIZE;
     size_t index = (block * TILE_ROWS + row % TILE_ROWS) * BLOCK_SIZE + depth % BLOCK_SIZE;
-    return (char *)operands.data + index * (operands_are_bf16(block_dtype) ? 2 : 4);
+    return (char *)operands.data + index * operand_bytes(block_dtype);
 }
 
 /* Stores LANES operands from `depth` on. */
@@ -34,6 +44,40 @@ static inline void operand_store(struct operands operands, enum sluice_dtype blo
     }
 #endif
     floats_store(to, value);
+}
+
+/* The depths that one multiply_add() takes. */
+ALWAYS_INLINE uint32_t depth_step(enum sluice_dtype block_dtype)
+{
+    return operands_are_bf16(block_dtype) ? 2 : 1;
+}
+
+/* For multiply_add(), from the lanes of bf16 pairs that hold `depth`. */
+ALWAYS_INLINE floats weights_of_pairs(words pairs, uint32_t depth)
+{
+    if (HAS_BF16_DOT) return (floats)pairs;
+    return (floats)(depth % 2 ? pairs & 0xffff0000 : pairs << 16);
+}
+
+/* For multiply_add(), in every lane. `operands` is in the first row of a tile. */
+ALWAYS_INLINE floats load_operand(enum sluice_dtype block_dtype, const char *operands, uint32_t row,
+                                  uint32_t depth)
+{
+    size_t index = row * BLOCK_SIZE + depth;
+    if (!operands_are_bf16(block_dtype)) return floats_splat(((const float *)operands)[index]);
+    uint32_t pair;
+    memcpy(&pair, operands + index * 2, sizeof pair);
+    return (floats)(pair + (words){0});
+}
+
+ALWAYS_INLINE floats multiply_add(enum sluice_dtype block_dtype, floats weights, floats operand,
+                                  floats sum)
+{
+#if HAS_BF16_DOT
+    if (operands_are_bf16(block_dtype)) return floats_dot_bf16((words)weights, (words)operand, sum);
+#endif
+    (void)block_dtype;
+    return floats_fma(weights, operand, sum);
 }
 
 /* Whole blocks that are listed, or with no list, a panel's: those that follow `first` in its

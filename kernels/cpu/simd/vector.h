@@ -8,6 +8,10 @@
  *   floats_max          a where a > b, else b
  *   mask_any            whether any lane is true
  *   floats_load_fp16
+ *   words_load_bytes    a byte into each lane
+ *   words_subtract_halves   of each 16-bit half, unsigned, stopping at zero
+ *   words_look_up_nibbles   each half of found[n] = table[nibble n of that half]; the table has
+ *                       its 16 entries twice
  *   HAS_BF16_DOT        and if it is 1, floats_dot_bf16, which adds the products of each lane's
  *                       two pairs of bf16, and floats_store_bf16
  *

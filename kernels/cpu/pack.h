@@ -1,4 +1,4 @@
-/* Packing weights, and products with them on all the threads. */
+/* Weights into the layout of `struct linear`. */
 #pragma once
 
 #include "kernels/backend.h"
@@ -12,7 +12,5 @@ size_t linear_bytes(const struct linear *linear);
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
                  enum linear_kind kind, const struct linear_source *sources);
 
-/* The weights of one output of a plain linear, padded to whole blocks. */
+/* The weights of one output of a plain bf16 linear, padded to whole blocks. */
 void linear_unpack_row(const struct linear *linear, uint32_t output, float *values);
-
-void linear_multiply(const struct cpu_device *device, const struct product *product);

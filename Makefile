@@ -29,7 +29,7 @@ check-model: .venv/tools ## compare CHECKED_MODEL with transformers and tokenize
 	@$(MAKE) --no-print-directory preset
 	$(BIN)/python tools/compare_tokenizer.py $(CHECKED_MODEL) --binary $(SLUICE)
 	$(BIN)/python tools/compare_transformers.py $(CHECKED_MODEL) --binary $(SLUICE)
-	$(BIN)/pytest --quiet --binary $(SLUICE) --model $(CHECKED_MODEL) -m any_model
+	$(BIN)/pytest --quiet --binary $(SLUICE) --model $(CHECKED_MODEL) tests/e2e/test_exact_results.py
 
 lint: .venv/tools ## check formatting, and run clang-tidy, ruff, mypy and shellcheck
 	@tools/install_packages.sh lint

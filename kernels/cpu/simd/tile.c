@@ -151,9 +151,9 @@ static inline uint32_t tile_vectors(uint32_t rows)
 ALWAYS_INLINE void multiply_rows(const struct tile *tile, uint32_t rows)
 {
     if (rows > TILE_ROWS) return;
-    uint32_t vectors = tile_vectors(rows);
+    uint32_t vectors = tile_vectors(rows), slices = MOST_VECTORS / vectors;
 #pragma GCC unroll 1
-    for (uint32_t slice = 0; slice < MOST_VECTORS / vectors; slice++) {
+    for (uint32_t slice = 0; slice < slices; slice++) {
         if (tile->dtype == SLUICE_BF16)
             multiply_slice((struct shape){SLUICE_BF16, rows, vectors}, tile, slice);
         else

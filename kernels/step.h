@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/random.h"
+#include "sluice/attention.h"
 
 /* In `step.tokens`: the token last sampled for this slot, which the host may not have seen yet. */
 #define TOKEN_LAST_SAMPLED UINT32_MAX
@@ -56,14 +57,33 @@ struct logit_bias {
     float bias; /* -INFINITY bans the token */
 };
 
-/* A sequence's share of a step. Its rows follow those of the sequence before it. */
+/* A sequence's share of a step. Its rows follow those of the sequence before it.
+ *
+ * Slots may share pages that are full. Every row of a step is written to its pages before any row
+ * attends, so that includes pages which the same step fills. */
 struct step_sequence {
     uint32_t slot;        /* its own while it runs: names its block tables and its token counts */
-    uint32_t position;    /* of its first row; 0 starts the slot afresh */
+    uint32_t position;    /* of its first row */
     uint32_t token_count; /* at least 1 */
     uint32_t prompt_length;
     bool counts_tokens; /* it has penalties, so the backend counts each token that it is fed */
+    /* Set only in a sequence's first step in its slot, which starts the slot afresh: the
+     * `position` tokens (maybe none) that it skips, as they are in pages already. They count as
+     * fed. */
+    const uint32_t *skipped_tokens;
 };
+
+/* The most positions that the sequences of one step may skip, together. */
+static inline uint32_t step_skip_limit(uint32_t max_context)
+{
+    return MAX(max_context, 1u << 20);
+}
+
+/* For each block table. */
+static inline size_t step_page_update_limit(uint32_t max_rows, uint32_t max_context)
+{
+    return (size_t)max_rows + step_skip_limit(max_context) / SLUICE_PAGE_TOKENS;
+}
 
 /* A row whose logits are wanted: any rows to score, and at most a sequence's last row to sample. */
 struct step_output {
@@ -89,7 +109,7 @@ struct step {
     uint32_t *tokens; /* one for each row */
     struct step_output *outputs;
     struct logit_bias *biases;
-    struct page_update *page_updates; /* no entry twice; at most rows * tables */
+    struct page_update *page_updates; /* no entry twice; see step_page_update_limit() */
     uint32_t sequence_count, row_count, output_count, bias_count, page_update_count;
 };
 

@@ -140,17 +140,22 @@ const uint32_t *host_backend_counts(const struct host_backend *host,
     return counts_of_slot(host, sequence->slot);
 }
 
+static void count_token(uint32_t *counts, uint32_t token, bool is_in_prompt)
+{
+    counts[token] = is_in_prompt ? counts[token] | COUNT_IN_PROMPT : counts[token] + 1;
+}
+
 static void count_tokens(struct host_backend *host, const struct step_sequence *sequence,
                          const uint32_t *tokens)
 {
     uint32_t *counts = counts_of_slot(host, sequence->slot);
-    if (sequence->position == 0) memset(counts, 0, host->padded_vocab_size * sizeof *counts);
-    for (uint32_t i = 0; i < sequence->token_count; i++) {
-        if (sequence->position + i < sequence->prompt_length)
-            counts[tokens[i]] |= COUNT_IN_PROMPT;
-        else
-            counts[tokens[i]]++;
+    if (sequence->skipped_tokens) {
+        memset(counts, 0, host->padded_vocab_size * sizeof *counts);
+        for (uint32_t i = 0; i < sequence->position; i++)
+            count_token(counts, sequence->skipped_tokens[i], i < sequence->prompt_length);
     }
+    for (uint32_t i = 0; i < sequence->token_count; i++)
+        count_token(counts, tokens[i], sequence->position + i < sequence->prompt_length);
 }
 
 static void spell_out_rows(struct host_backend *host, const struct step_sequence *sequence,

@@ -69,22 +69,47 @@ void rig_create_pool(struct backend_rig *rig, uint32_t page_count)
     require(rig->backend->device, rig->backend->ops->create_pool(rig->backend, page_count));
 }
 
+static void map_page(struct backend_rig *rig, struct page_update update)
+{
+    rig->pages[update.slot][update.table][update.index] = update.page;
+    rig->page_updates[rig->step.page_update_count++] = update;
+}
+
 void rig_feed(struct backend_rig *rig, uint32_t slot, const uint32_t *tokens, uint32_t count)
 {
     struct step *step = &rig->step;
     CHECK(step->row_count + count <= RIG_ROWS && rig->lengths[slot] + count <= RIG_CONTEXT);
-    step->sequences[step->sequence_count++] = (struct step_sequence){
-        slot, rig->lengths[slot], count, rig->prompt_lengths[slot], rig->counts_tokens[slot]};
+    step->sequences[step->sequence_count++] =
+        (struct step_sequence){slot,
+                               rig->lengths[slot],
+                               count,
+                               rig->prompt_lengths[slot],
+                               rig->counts_tokens[slot],
+                               rig->lengths[slot] == 0 ? rig->tokens : NULL};
     for (uint32_t i = 0; i < count; i++) {
         uint32_t position = rig->lengths[slot]++;
         step->tokens[step->row_count++] = tokens[i];
         if (position % SLUICE_PAGE_TOKENS) continue;
         for (uint32_t table = 0; table < rig->layout.table_count; table++) {
             CHECK(rig->pages_taken < rig->page_count);
-            step->page_updates[step->page_update_count++] = (struct page_update){
-                slot, table, position / SLUICE_PAGE_TOKENS, rig->page_count - ++rig->pages_taken};
+            map_page(rig, (struct page_update){slot, table, position / SLUICE_PAGE_TOKENS,
+                                               rig->page_count - ++rig->pages_taken});
         }
     }
+}
+
+void rig_skip(struct backend_rig *rig, const uint32_t *tokens)
+{
+    rig->sequences[rig->step.sequence_count - 1].skipped_tokens = tokens;
+}
+
+void rig_share(struct backend_rig *rig, uint32_t slot, uint32_t owner, uint32_t page_count)
+{
+    rig->lengths[slot] = page_count * SLUICE_PAGE_TOKENS;
+    for (uint32_t table = 0; table < rig->layout.table_count; table++)
+        for (uint32_t index = 0; index < page_count; index++)
+            map_page(rig,
+                     (struct page_update){slot, table, index, rig->pages[owner][table][index]});
 }
 
 struct step_output *rig_ask(struct backend_rig *rig, uint32_t from_end, uint32_t target)

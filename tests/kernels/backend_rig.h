@@ -14,12 +14,13 @@ struct backend_rig {
     uint32_t prompt_lengths[RIG_SLOTS];
     bool counts_tokens[RIG_SLOTS];
     uint32_t page_count, pages_taken;
+    uint32_t pages[RIG_SLOTS][RIG_TABLES][RIG_CONTEXT / SLUICE_PAGE_TOKENS];
 
     struct step_sequence sequences[RIG_SLOTS];
     uint32_t tokens[RIG_ROWS];
     struct step_output outputs[RIG_ROWS];
     struct logit_bias biases[RIG_SLOTS * 4];
-    struct page_update page_updates[RIG_ROWS * RIG_TABLES];
+    struct page_update page_updates[RIG_SLOTS * RIG_TABLES * RIG_CONTEXT / SLUICE_PAGE_TOKENS];
 };
 
 /* Greedy, with every filter and penalty off. */
@@ -39,6 +40,9 @@ void rig_create_pool(struct backend_rig *rig, uint32_t page_count);
 
 /* Adds a sequence to the step. */
 void rig_feed(struct backend_rig *rig, uint32_t slot, const uint32_t *tokens, uint32_t count);
+/* Starts a slot on the first pages of another. Feed it next, then name the tokens that it skips. */
+void rig_share(struct backend_rig *rig, uint32_t slot, uint32_t owner, uint32_t page_count);
+void rig_skip(struct backend_rig *rig, const uint32_t *tokens);
 /* Asks for a row of the sequence fed last, counted from its end, with logprobs. */
 struct step_output *rig_ask(struct backend_rig *rig, uint32_t from_end, uint32_t target);
 /* Adds a bias to the output asked for last. */

@@ -196,6 +196,29 @@ static void penalties_count_tokens_that_stay_on_the_device(void **state)
     backend_rig_close(model.rig);
 }
 
+static void penalties_count_tokens_that_were_skipped(void **state)
+{
+    (void)state;
+    static const float logits[] = {4, 3.5f, 3, 0};
+    uint32_t tokens[SLUICE_PAGE_TOKENS + 1] = {2}; /* then token 0, up to the end of the prompt */
+    tokens[SLUICE_PAGE_TOKENS - 1] = 1;
+    tokens[SLUICE_PAGE_TOKENS] = 3;
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    struct sampling sampling = plain_sampling;
+    sampling.presence_penalty = -1;
+    ask_after(&model, tokens, 1, COUNT_OF(tokens), sampling);
+    model.rig->prompt_lengths[1] = SLUICE_PAGE_TOKENS - 1;
+    model.rig->counts_tokens[1] = true;
+    rig_share(model.rig, 1, 0, 1);
+    rig_feed(model.rig, 1, tokens + SLUICE_PAGE_TOKENS, 1);
+    rig_skip(model.rig, tokens);
+    rig_ask(model.rig, 0, TOKEN_TO_SAMPLE)->sampling = sampling;
+    const struct token_result *results = run(&model);
+    assert_int_equal(results[0].chosen.token, 0);
+    assert_int_equal(results[1].chosen.token, 1);
+    backend_rig_close(model.rig);
+}
+
 static void biases_steer_the_choice_but_not_the_logprobs(void **state)
 {
     (void)state;
@@ -321,6 +344,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_draw_follows_its_uniform_number),
         cmocka_unit_test(penalties_tell_the_prompt_from_the_reply),
         cmocka_unit_test(penalties_count_tokens_that_stay_on_the_device),
+        cmocka_unit_test(penalties_count_tokens_that_were_skipped),
         cmocka_unit_test(biases_steer_the_choice_but_not_the_logprobs),
         cmocka_unit_test(logits_that_are_not_finite_fail_their_row_alone),
         cmocka_unit_test(random_requests_match_the_reference),

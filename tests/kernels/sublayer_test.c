@@ -2,6 +2,8 @@
 #include "kernels/reference/reference.h"
 #include "tests/kernels/toy_model.h"
 
+#define WORST_ALLOWED 0.05 /* error of one logprob */
+
 #define SIZES(vocab, hidden, mlp, queries, keys, head)                                             \
     .vocab_size = (vocab), .hidden_size = (hidden), .mlp_size = (mlp), .query_heads = (queries),   \
     .kv_heads = (keys), .head_size = (head)
@@ -77,11 +79,10 @@ struct errors {
 static void compare_step(struct toy *tested, struct toy *oracle, struct step_spec step,
                          struct errors *errors)
 {
-    const double worst_allowed = 0.05;
     const struct token_result *got = run_spec(tested, step), *want = run_spec(oracle, step);
     for (uint32_t row = 0; row < step.slots - 1 + step.first_rows; row++) {
         assert_int_equal(got[row].chosen.token, want[row].chosen.token);
-        assert_close(got[row].chosen.logprob, want[row].chosen.logprob, worst_allowed);
+        assert_close(got[row].chosen.logprob, want[row].chosen.logprob, WORST_ALLOWED);
         errors->squares += pow(got[row].chosen.logprob - want[row].chosen.logprob, 2);
         errors->count++;
     }
@@ -144,6 +145,25 @@ static void a_row_has_the_same_bits_in_any_step(void **state)
     }
 }
 
+static void a_slot_reads_shared_pages_that_the_same_step_fills(void **state)
+{
+    (void)state;
+    enum { SHARED_PAGES = 2, SHARED = SHARED_PAGES * SLUICE_PAGE_TOKENS, OWN = 5 };
+    for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
+        struct toy toy;
+        toy_open(&toy, test_device, &specs[i]);
+        feed_and_score(&toy, 0, SHARED + OWN);
+        rig_share(toy.rig, 1, 0, SHARED_PAGES);
+        rig_feed(toy.rig, 1, toy.rig->tokens + SHARED, OWN);
+        rig_skip(toy.rig, toy.rig->tokens);
+        rig_ask(toy.rig, 0, token_at(&toy, 0, SHARED + OWN));
+        const struct token_result *last = run(&toy) + SHARED + OWN;
+        assert_close(last[0].chosen.logprob, last[-1].chosen.logprob,
+                     test_device_is_exact() ? 0 : WORST_ALLOWED);
+        backend_rig_close(toy.rig);
+    }
+}
+
 static void feed_and_sample(struct toy *toy, uint32_t slot, uint32_t token)
 {
     rig_feed(toy->rig, slot, &token, 1);
@@ -180,6 +200,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(logprobs_match_the_reference_at_any_row_count),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_step),
+        cmocka_unit_test(a_slot_reads_shared_pages_that_the_same_step_fills),
         cmocka_unit_test(a_sampled_token_feeds_the_next_step),
     };
     return test_on_devices(argc, argv, tests, COUNT_OF(tests));

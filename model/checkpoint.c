@@ -57,13 +57,13 @@ static void note_backend_failure(struct walk *walk, const char *module)
     walk->failed = true;
 }
 
-static const struct norm *visit_norm(struct walk *walk, const char *module)
+static const struct vector *visit_norm(struct walk *walk, const char *module)
 {
     struct tensor gain =
         find_tensor(walk, module, "weight", 1, walk->checkpoint->config.hidden_size);
     if (walk->failed || !walk->backend) return NULL;
     if (walk->dummy) dummy_weights_next_gain(walk->dummy, &gain);
-    const struct norm *norm = walk->backend->ops->load_norm(walk->backend, &gain);
+    const struct vector *norm = walk->backend->ops->load_vector(walk->backend, &gain);
     if (!norm) note_backend_failure(walk, module);
     release_tensor(walk, &gain);
     return norm;
@@ -118,14 +118,14 @@ static struct layer_weights visit_layer(struct walk *walk, uint32_t index)
         .has_bias = config->mlp_bias,
     };
     snprintf(walk->prefix, sizeof walk->prefix, "model.layers.%u.", index);
-    struct layer_weights layer;
-    layer.attention_norm = visit_norm(walk, "input_layernorm");
-    layer.qkv = visit_linear(walk, qkv);
-    layer.attention_output =
+    struct layer_weights layer = {0};
+    layer.attention.norm = visit_norm(walk, "input_layernorm");
+    layer.attention.qkv = visit_linear(walk, qkv);
+    layer.attention.output =
         visit_plain(walk, "self_attn.o_proj", hidden, query, config->attention_bias);
-    layer.mlp_norm = visit_norm(walk, "post_attention_layernorm");
-    layer.gate_up = visit_linear(walk, gate_up);
-    layer.down = visit_plain(walk, "mlp.down_proj", hidden, mlp, config->mlp_bias);
+    layer.mlp.norm = visit_norm(walk, "post_attention_layernorm");
+    layer.mlp.gate_up = visit_linear(walk, gate_up);
+    layer.mlp.down = visit_plain(walk, "mlp.down_proj", hidden, mlp, config->mlp_bias);
     walk->prefix[0] = '\0';
     return layer;
 }

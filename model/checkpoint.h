@@ -12,13 +12,13 @@ struct checkpoint {
 };
 
 struct layer_weights {
-    const struct norm *attention_norm, *mlp_norm;
-    const struct linear *qkv, *attention_output, *gate_up, *down;
+    struct attention_weights attention;
+    struct mlp_weights mlp;
 };
 
 struct model_weights {
     const struct linear *embedding, *head;
-    const struct norm *final_norm;
+    const struct vector *final_norm;
     struct layer_weights *layers; /* [layer_count], the caller's */
 };
 

@@ -10,7 +10,7 @@
 #include "model/path.h"
 
 /* Far above any real model, and low enough that no size overflows 64 bits. */
-enum { MAX_LAYERS = 1 << 10, MAX_HEADS = 1 << 10, MAX_WIDTH = 1 << 20, MAX_VOCAB = 1 << 24 };
+enum { MAX_HEADS = 1 << 10, MAX_WIDTH = 1 << 20, MAX_VOCAB = 1 << 24 };
 
 /* Those of transformers' LlamaConfig. */
 enum { DEFAULT_EOS_TOKEN = 2 };

@@ -6,7 +6,8 @@
 struct model {
     struct backend *backend;
     struct model_weights weights;
-    uint32_t layer_count;
+    struct backend_shape shape;
+    float frequencies[SLUICE_MAX_HEAD_SIZE / 2];
     struct layer_weights layers[];
 };
 
@@ -15,23 +16,22 @@ static void forward(struct backend *backend, const void *context)
     const struct model *model = context;
     const struct backend_ops *ops = backend->ops;
     ops->embed(backend, model->weights.embedding);
-    for (uint32_t index = 0; index < model->layer_count; index++) {
+    for (uint32_t index = 0; index < model->shape.layer_count; index++) {
         const struct layer_weights *layer = &model->layers[index];
-        ops->project_qkv(backend, index, layer->attention_norm, layer->qkv);
-        ops->attend(backend, index);
-        ops->project_attention(backend, layer->attention_output);
-        ops->mlp(backend, layer->mlp_norm, layer->gate_up, layer->down);
+        ops->project_qkv(backend, index, &layer->attention);
+        ops->attend(backend, index, &layer->attention);
+        ops->project_attention(backend, &layer->attention);
+        ops->mlp(backend, &layer->mlp);
     }
     ops->sample(backend, model->weights.final_norm, model->weights.head);
 }
 
-static struct backend *create_backend(const struct model_config *config,
+static struct backend *create_backend(struct model *model, const struct model_config *config,
                                       struct sluice_device *device,
                                       const struct backend_limits *limits)
 {
-    float frequencies[SLUICE_MAX_HEAD_SIZE / 2];
-    rope_frequencies(&config->rope, config->head_size, frequencies);
-    struct backend_shape shape = {
+    rope_frequencies(&config->rope, config->head_size, model->frequencies);
+    model->shape = (struct backend_shape){
         .layer_count = config->layer_count,
         .vocab_size = config->vocab_size,
         .hidden_size = config->hidden_size,
@@ -41,9 +41,10 @@ static struct backend *create_backend(const struct model_config *config,
         .head_size = config->head_size,
         .norm_epsilon = (float)config->norm_epsilon,
         .attention_scale = (float)(1 / sqrt(config->head_size)),
-        .rope_frequencies = frequencies,
+        .embedding_scale = 1,
+        .rope[LAYER_FULL] = {model->frequencies, 1},
     };
-    return device->ops->backend_create(device, &(struct backend_options){shape, *limits});
+    return device->ops->backend_create(device, &(struct backend_options){model->shape, *limits});
 }
 
 struct model *model_load(const struct checkpoint *checkpoint, struct sluice_device *device,
@@ -55,9 +56,8 @@ struct model *model_load(const struct checkpoint *checkpoint, struct sluice_devi
         (void)FAIL_NO_MEMORY(error);
         return NULL;
     }
-    model->layer_count = layer_count;
     model->weights.layers = model->layers;
-    model->backend = create_backend(&checkpoint->config, device, limits);
+    model->backend = create_backend(model, &checkpoint->config, device, limits);
     if (!model->backend)
         error_set(error, "cannot set up steps of %u tokens and %u sequences: %s", limits->max_rows,
                   limits->max_sequences, device->error.message);
@@ -76,6 +76,11 @@ void model_free(struct model *model)
 const struct backend *model_backend(const struct model *model)
 {
     return model->backend;
+}
+
+const struct backend_shape *model_shape(const struct model *model)
+{
+    return &model->shape;
 }
 
 bool model_create_pool(struct model *model, uint32_t page_count, struct error *error)

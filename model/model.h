@@ -11,6 +11,7 @@ struct model *model_load(const struct checkpoint *checkpoint, struct sluice_devi
 void model_free(struct model *model);
 
 const struct backend *model_backend(const struct model *model);
+const struct backend_shape *model_shape(const struct model *model);
 
 /* The backend's calls of the same names: see kernels/backend.h. */
 MUST_USE bool model_create_pool(struct model *model, uint32_t page_count, struct error *error);

@@ -15,10 +15,11 @@ static struct {
 } saboteur;
 
 /* In the second step, the last layer reads the first one's pages. */
-static void faulty_attend(struct backend *backend, uint32_t layer)
+static void faulty_attend(struct backend *backend, uint32_t layer,
+                          const struct attention_weights *weights)
 {
     bool is_decode = saboteur.attend_count++ >= saboteur.layer_count;
-    saboteur.real_backend->attend(backend, is_decode ? 0 : layer);
+    saboteur.real_backend->attend(backend, is_decode ? 0 : layer, weights);
 }
 
 static struct backend *faulty_create(struct sluice_device *device,

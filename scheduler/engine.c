@@ -41,6 +41,7 @@ static struct sizing_facts estimate_facts(const struct checkpoint *checkpoint,
         .memory = device->ops->memory(device),
         .model_bytes = elements * sizeof(uint16_t),
         .page_bytes = config->layer_count * device->ops->page_bytes(&format),
+        .layout = {config->layer_count, 1, 1, 0},
         .context_length = config->context_length,
     };
 }
@@ -63,6 +64,7 @@ static bool load_model(struct engine *engine, const struct engine_options *optio
     size_t still_free = device->ops->memory(device).free_bytes;
     facts.model_bytes = facts.memory.free_bytes - MIN(still_free, facts.memory.free_bytes);
     facts.page_bytes = model_backend(engine->model)->page_bytes;
+    facts.layout = kv_layout_of(model_shape(engine->model));
     facts.context_length = room.max_context;
     return sizing_choose(options, &facts, limits, error) &&
            model_create_pool(engine->model, limits->page_count, error);
@@ -80,7 +82,9 @@ static struct engine_info describe(const struct engine *engine)
         .max_num_seqs = limits->max_sequences,
         .max_num_batched_tokens = limits->max_rows,
         .cache_bytes = limits->page_count * model_backend(engine->model)->page_bytes,
-        .cache_tokens = (uint64_t)limits->page_count * SLUICE_PAGE_TOKENS,
+        .cache_tokens = (uint64_t)limits->page_count *
+                        ROUND_UP(limits->max_context, SLUICE_PAGE_TOKENS) /
+                        kv_footprint(&limits->layout, limits->max_context),
         .eos_tokens = config->eos_tokens,
         .eos_count = config->eos_count,
     };

@@ -26,7 +26,8 @@ struct engine_info {
     uint32_t vocab_size;    /* embedding rows: every token id must be below it */
     uint32_t max_model_len; /* prompt and reply together; the pool holds one such sequence */
     uint32_t max_num_seqs, max_num_batched_tokens;
-    uint64_t cache_bytes, cache_tokens;
+    uint64_t cache_bytes;
+    uint64_t cache_tokens; /* in sequences of max_model_len: window layers make short ones dearer */
     const uint32_t *eos_tokens; /* from config.json and generation_config.json */
     uint32_t eos_count;
 };

@@ -11,13 +11,14 @@ bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *
                     struct event_sink sink)
 {
     CHECK(limits->max_rows >= limits->max_sequences);
-    CHECK(limits->page_count >= kv_pages_for(limits->max_context));
+    CHECK(limits->page_count >= kv_footprint(&limits->layout, limits->max_context));
     *scheduler = (struct scheduler){.limits = *limits, .sink = sink};
     for (size_t i = 0; i < MAX_STEPS_IN_FLIGHT; i++)
-        if (!step_plan_init(&scheduler->plans[i], limits->max_sequences, limits->max_rows))
+        if (!step_plan_init(&scheduler->plans[i], limits->max_sequences, limits->max_rows,
+                            (size_t)limits->max_rows * limits->layout.table_count))
             return false;
-    return kv_cache_init(&scheduler->cache, limits->max_sequences, limits->page_count,
-                         limits->max_context);
+    return kv_cache_init(&scheduler->cache, limits->layout, limits->max_sequences,
+                         limits->page_count, limits->max_context);
 }
 
 void scheduler_release(struct scheduler *scheduler)
@@ -101,10 +102,13 @@ void scheduler_pause(struct scheduler *scheduler, struct sequence *sequence, boo
 /* Planning */
 
 /* The pages that a sequence lacks for its known tokens and its headroom, given those it holds. */
-static uint32_t pages_wanted(const struct sequence *sequence, uint32_t held)
+static int64_t pages_wanted(const struct kv_cache *cache, const struct sequence *sequence,
+                            uint32_t held)
 {
     uint32_t positions = sequence->planned_length + HEADROOM_TOKENS;
-    return kv_pages_for(MIN(positions, sequence_position_limit(sequence))) - held;
+    return (int64_t)kv_footprint(&cache->layout,
+                                 MIN(positions, sequence_position_limit(sequence))) -
+           held;
 }
 
 /* The pages that are free or can be taken from paused sequences, less those the running want. */
@@ -114,10 +118,10 @@ static int64_t spare_pages(const struct scheduler *scheduler)
     int64_t spare = kv_free_pages(cache);
     for (const struct sequence *paused = scheduler->queues[SEQUENCE_PAUSED_IN_SLOT]; paused;
          paused = paused->next)
-        spare += kv_table_length(cache, paused->slot);
+        spare += kv_held_pages(cache, paused->slot);
     for (const struct sequence *running = scheduler->queues[SEQUENCE_RUNNING]; running;
          running = running->next)
-        spare -= pages_wanted(running, kv_table_length(cache, running->slot));
+        spare -= pages_wanted(cache, running, kv_held_pages(cache, running->slot));
     return spare;
 }
 
@@ -128,37 +132,55 @@ static struct sequence *next_victim(const struct scheduler *scheduler)
     return paused ? paused : scheduler->queues[SEQUENCE_RUNNING]->prev;
 }
 
-/* Frees pages for a running sequence's next tokens, and returns how many of them have room. The
- * youngest waits for room with the pages that it has. */
-static uint32_t make_room(struct scheduler *scheduler, struct sequence *sequence,
-                          uint32_t token_count)
+/* The pages that a running sequence lacks for its next token. */
+static uint32_t pages_due(const struct kv_cache *cache, const struct sequence *sequence)
 {
-    const struct kv_cache *cache = &scheduler->cache;
-    uint32_t held = kv_table_length(cache, sequence->slot);
-    uint32_t needed = kv_pages_for(sequence->computed + token_count);
-    while (held + kv_free_pages(cache) < needed) {
+    bool is_full = sequence->computed % SLUICE_PAGE_TOKENS == 0;
+    return is_full && sequence_pending(sequence) > 0 ? cache->layout.table_count : 0;
+}
+
+/* Preempts until `page_count` pages are free. False if `sequence` itself would be next. */
+static bool make_room(struct scheduler *scheduler, const struct sequence *sequence,
+                      uint32_t page_count)
+{
+    while (kv_free_pages(&scheduler->cache) < page_count) {
         struct sequence *victim = next_victim(scheduler);
-        if (victim == sequence)
-            return (held + kv_free_pages(cache)) * SLUICE_PAGE_TOKENS - sequence->computed;
+        if (victim == sequence) return false;
         preempt(scheduler, victim);
     }
+    return true;
+}
+
+/* Adds up to `most_tokens`: those that fit in `page_count` more pages. Returns their number. */
+static uint32_t add_what_fits(struct scheduler *scheduler, struct step_plan *plan,
+                              struct sequence *sequence, uint32_t most_tokens, uint32_t page_count)
+{
+    uint32_t room = kv_reach(&scheduler->cache, sequence->slot, page_count) - sequence->computed;
+    uint32_t token_count = MIN(MIN(sequence_pending(sequence), most_tokens), room);
+    if (token_count > 0) step_plan_add(plan, &scheduler->cache, sequence, token_count);
     return token_count;
 }
 
-/* Oldest first, so that a victim is never one that is already in the plan. */
+/* Only a next token is worth a preemption; a chunk shrinks to the pages that are left. The youngest
+ * waits for room with the pages that it has. */
 static void plan_running(struct scheduler *scheduler, struct step_plan *plan)
 {
+    const struct kv_cache *cache = &scheduler->cache;
     struct sequence *const oldest = scheduler->queues[SEQUENCE_RUNNING];
-    uint32_t prefill_budget = scheduler->limits.max_rows;
-    for (const struct sequence *sequence = oldest; sequence; sequence = sequence->next)
-        prefill_budget -= sequence_pending(sequence) == 1;
-
-    for (struct sequence *sequence = oldest; sequence; sequence = sequence->next) {
-        uint32_t pending = sequence_pending(sequence);
-        bool is_prefill = pending > 1;
+    uint32_t prefill_budget = scheduler->limits.max_rows, reserved = 0;
+    const struct sequence *stalled = oldest;
+    for (; stalled; stalled = stalled->next) {
+        uint32_t due = pages_due(cache, stalled);
+        if (due > 0 && !make_room(scheduler, stalled, reserved + due)) break;
+        reserved += due;
+        prefill_budget -= sequence_pending(stalled) == 1;
+    }
+    for (struct sequence *sequence = oldest; sequence != stalled; sequence = sequence->next) {
+        bool is_prefill = sequence_pending(sequence) > 1;
+        reserved -= pages_due(cache, sequence);
         uint32_t token_count =
-            make_room(scheduler, sequence, is_prefill ? MIN(pending, prefill_budget) : pending);
-        if (token_count > 0) step_plan_add(plan, &scheduler->cache, sequence, token_count);
+            add_what_fits(scheduler, plan, sequence, is_prefill ? prefill_budget : 1,
+                          kv_free_pages(cache) - reserved);
         if (is_prefill) prefill_budget -= token_count;
     }
 }
@@ -170,22 +192,30 @@ static bool can_admit(const struct scheduler *scheduler, const struct step_plan 
            (kv_free_slots(&scheduler->cache) > 0 || scheduler->queues[SEQUENCE_PAUSED_IN_SLOT]);
 }
 
+/* A chunk that is already planned may hold more than its footprint until the next step. */
+static bool make_room_to_start(struct scheduler *scheduler)
+{
+    while (kv_free_pages(&scheduler->cache) < scheduler->limits.layout.table_count) {
+        if (!scheduler->queues[SEQUENCE_PAUSED_IN_SLOT]) return false;
+        preempt(scheduler, next_victim(scheduler));
+    }
+    return true;
+}
+
 static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
 {
     int64_t spare = can_admit(scheduler, plan) ? spare_pages(scheduler) : 0;
     while (can_admit(scheduler, plan)) {
         struct sequence *sequence = scheduler->queues[SEQUENCE_WAITING];
-        spare -= pages_wanted(sequence, 0);
-        if (spare < 0) return;
+        spare -= pages_wanted(&scheduler->cache, sequence, 0);
+        if (spare < 0 || !make_room_to_start(scheduler)) return;
         /* A victim of this plan lacks the pages, and an earlier one has learnt its last token. */
         CHECK(sequence->steps_in_flight == 0);
         if (kv_free_slots(&scheduler->cache) == 0) preempt(scheduler, next_victim(scheduler));
         sequence->slot = kv_open(&scheduler->cache);
         move(scheduler, sequence, SEQUENCE_RUNNING);
-        uint32_t budget = scheduler->limits.max_rows - plan->step.row_count;
-        uint32_t token_count =
-            make_room(scheduler, sequence, MIN(sequence_pending(sequence), budget));
-        step_plan_add(plan, &scheduler->cache, sequence, token_count);
+        add_what_fits(scheduler, plan, sequence, scheduler->limits.max_rows - plan->step.row_count,
+                      kv_free_pages(&scheduler->cache));
     }
 }
 
@@ -198,6 +228,8 @@ const struct step *scheduler_plan(struct scheduler *scheduler)
     plan_running(scheduler, plan);
     plan_waiting(scheduler, plan);
     if (plan->step.row_count == 0) return NULL;
+    for (uint32_t i = 0; i < plan->step.sequence_count; i++)
+        kv_slide(&scheduler->cache, plan->members[i]->slot, plan->members[i]->computed);
     scheduler->steps_in_flight++;
     return &plan->step;
 }

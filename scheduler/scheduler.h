@@ -18,7 +18,8 @@ struct scheduler_limits {
     uint32_t max_sequences;
     uint32_t max_rows; /* the token budget of a step; at least max_sequences */
     uint32_t max_context;
-    uint32_t page_count; /* enough for max_context */
+    uint32_t page_count; /* at least the footprint of max_context */
+    struct kv_layout layout;
 };
 
 /* Hears each event as it happens, and must not call the scheduler. After EVENT_FINISH the scheduler

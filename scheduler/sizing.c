@@ -77,17 +77,20 @@ static bool choose_pages(const struct engine_options *options, const struct sizi
                     mebibytes(bytes), mebibytes(left));
     if (!bytes) bytes = default_cache_bytes(options, facts);
     limits->page_count = (uint32_t)MIN(bytes / facts->page_bytes, MOST_PAGES);
-    if (limits->page_count == 0)
+    if (limits->page_count < facts->layout.table_count)
         return FAIL(error,
-                    "the KV cache gets %" PRIu64 " bytes, less than one page of %zu: raise %s",
-                    bytes, facts->page_bytes, cache_option(options, facts->is_host));
+                    "the KV cache gets %" PRIu64
+                    " bytes, less than one page for each layer, %zu: raise %s",
+                    bytes, facts->page_bytes * facts->layout.table_count,
+                    cache_option(options, facts->is_host));
     return true;
 }
 
 static bool choose_context(const struct engine_options *options, const struct sizing_facts *facts,
                            struct scheduler_limits *limits, struct error *error)
 {
-    uint32_t given = options->max_model_len, pool_tokens = limits->page_count * SLUICE_PAGE_TOKENS;
+    uint32_t given = options->max_model_len;
+    uint32_t pool_tokens = kv_longest_context(&facts->layout, limits->page_count);
     if (given > facts->context_length)
         return FAIL(error, "--max-model-len %u is more than the model's context of %u tokens",
                     given, facts->context_length);
@@ -107,11 +110,13 @@ bool sizing_choose(const struct engine_options *options, const struct sizing_fac
         !choose_pages(options, facts, limits, error) ||
         !choose_context(options, facts, limits, error))
         return false;
+    limits->layout = facts->layout;
     /* No step can use more rows than this, and no load more pages. */
     uint64_t sequences = limits->max_sequences;
     limits->max_rows = (uint32_t)MIN(limits->max_rows, sequences * limits->max_context);
     if (!options->kv_cache_memory_bytes)
         limits->page_count =
-            (uint32_t)MIN(limits->page_count, sequences * kv_pages_for(limits->max_context));
+            (uint32_t)MIN(limits->page_count, sequences * kv_pages_for(limits->max_context) *
+                                                  facts->layout.table_count);
     return true;
 }

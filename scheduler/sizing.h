@@ -10,6 +10,7 @@ struct sizing_facts {
     struct device_memory memory; /* before the model is loaded */
     uint64_t model_bytes;        /* what loading takes of it */
     size_t page_bytes;
+    struct kv_layout layout;
     uint32_t context_length; /* the model's */
 };
 

@@ -3,14 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows)
+bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows,
+                    size_t max_page_updates)
 {
     struct step step = {
         .sequences = calloc(max_sequences, sizeof(struct step_sequence)),
         .tokens = calloc(max_rows, sizeof(uint32_t)),
         .outputs = calloc(max_rows, sizeof(struct step_output)),
         .biases = calloc((size_t)max_sequences * MAX_STEP_BIASES, sizeof(struct logit_bias)),
-        .page_updates = calloc(max_rows, sizeof(struct page_update)),
+        .page_updates = calloc(max_page_updates, sizeof(struct page_update)),
     };
     *plan = (struct step_plan){step, calloc(max_sequences, sizeof(struct sequence *))};
     return step.sequences && step.tokens && step.outputs && step.biases && step.page_updates &&
@@ -32,13 +33,6 @@ void step_plan_clear(struct step_plan *plan)
     struct step *step = &plan->step;
     step->sequence_count = step->row_count = step->output_count = 0;
     step->bias_count = step->page_update_count = 0;
-}
-
-static void add_pages(struct step *step, struct kv_cache *cache, uint32_t slot, uint32_t end)
-{
-    for (uint32_t index = kv_table_length(cache, slot); index < kv_pages_for(end); index++)
-        step->page_updates[step->page_update_count++] =
-            (struct page_update){.slot = slot, .index = index, .page = kv_extend(cache, slot)};
 }
 
 /* For the row that was added last. */
@@ -95,8 +89,9 @@ void step_plan_add(struct step_plan *plan, struct kv_cache *cache, struct sequen
         .token_count = token_count,
         .prompt_length = sequence->request.prompt_length,
         .counts_tokens = sampling_has_penalties(&sequence->request.sampling),
+        .skipped_tokens = sequence->computed == 0 ? sequence->tokens : NULL,
     };
-    add_pages(step, cache, sequence->slot, sequence->computed + token_count);
+    kv_extend(cache, sequence->slot, sequence->computed + token_count, step);
     for (uint32_t i = 0; i < token_count; i++)
         add_row(step, sequence);
     if (sequence->computed == sequence->planned_length) add_sample(step, sequence);

@@ -10,7 +10,8 @@ struct step_plan {
 };
 
 /* False if memory ran out. Call step_plan_release() even then. */
-MUST_USE bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows);
+MUST_USE bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows,
+                             size_t max_page_updates);
 void step_plan_release(struct step_plan *plan);
 
 void step_plan_clear(struct step_plan *plan);

@@ -16,6 +16,7 @@
 #include <time.h>
 
 #include "base/check.h"
+#include "kvcache/footprint.h"
 #include "model/model.h"
 
 enum { ROUNDS = 3, DECODE_STEPS = 16, MOST_ROWS = 8192, MOST_SLOTS = 1024, MOST_CONTEXT = 1 << 20 };
@@ -28,12 +29,14 @@ struct bench_case {
 
 struct slot {
     uint32_t first_page, mapped_pages;
+    uint32_t ring_pages; /* a window table goes round these */
     uint32_t most_tokens, cached_tokens;
 };
 
 struct bench {
     struct model *model;
-    struct model_config config;
+    const struct backend_shape *shape;
+    struct kv_layout layout;
     double weight_bytes, bytes_per_s;
     uint32_t in_flight;
     struct slot slots[MOST_SLOTS];
@@ -42,7 +45,7 @@ struct bench {
     struct step_sequence sequences[MOST_SLOTS];
     struct step_output outputs[MOST_SLOTS];
     uint32_t tokens[MOST_ROWS];
-    struct page_update page_updates[MOST_ROWS];
+    struct page_update *page_updates;
 };
 
 static void require(bool succeeded, const struct error *error)
@@ -65,6 +68,18 @@ static void start_step(struct bench *bench)
                                 .page_updates = bench->page_updates};
 }
 
+static void map_page(struct bench *bench, uint32_t slot_index, uint32_t entry)
+{
+    const struct slot *slot = &bench->slots[slot_index];
+    for (uint32_t table = 0, first = slot->first_page; table < bench->layout.table_count; table++) {
+        bool is_full = table < bench->layout.full_table_count;
+        uint32_t page_count = is_full ? kv_pages_for(slot->most_tokens) : slot->ring_pages;
+        bench->page_updates[bench->step.page_update_count++] =
+            (struct page_update){slot_index, table, entry, first + entry % page_count};
+        first += page_count;
+    }
+}
+
 /* Adds rows to the step, and samples the last. */
 static void add_sequence(struct bench *bench, uint32_t index, uint32_t position, uint32_t count,
                          bool draws)
@@ -72,12 +87,11 @@ static void add_sequence(struct bench *bench, uint32_t index, uint32_t position,
     struct step *step = &bench->step;
     struct slot *slot = &bench->slots[index];
     for (; slot->mapped_pages * SLUICE_PAGE_TOKENS < position + count; slot->mapped_pages++)
-        step->page_updates[step->page_update_count++] =
-            (struct page_update){index, slot->mapped_pages, slot->first_page + slot->mapped_pages};
+        map_page(bench, index, slot->mapped_pages);
     slot->cached_tokens = MAX(slot->cached_tokens, position + count);
     for (uint32_t i = 0; i < count; i++)
         step->tokens[step->row_count++] =
-            random_bits(index, position + i) % bench->config.vocab_size;
+            random_bits(index, position + i) % bench->shape->vocab_size;
     step->outputs[step->output_count++] = (struct step_output){
         .row = step->row_count - 1,
         .sequence = step->sequence_count,
@@ -155,6 +169,16 @@ static double median_round_s(struct bench *bench, const struct bench_case *job)
     return seconds[ROUNDS / 2];
 }
 
+static double cache_bytes_read(const struct bench *bench, uint32_t context)
+{
+    const struct backend_shape *shape = bench->shape;
+    double keys = 0;
+    for (uint32_t layer = 0; layer < shape->layer_count; layer++)
+        keys += shape->layer_kinds[layer] == LAYER_WINDOW ? MIN(context, shape->window) : context;
+    return keys * (double)model_backend(bench->model)->page_bytes / bench->layout.layers_per_page /
+           SLUICE_PAGE_TOKENS;
+}
+
 static void run_case(struct bench *bench, const struct bench_case *job)
 {
     double seconds = median_round_s(bench, job);
@@ -164,9 +188,8 @@ static void run_case(struct bench *bench, const struct bench_case *job)
         return;
     }
     double step_s = seconds / DECODE_STEPS;
-    double token_bytes = (double)model_backend(bench->model)->page_bytes / SLUICE_PAGE_TOKENS;
     double bytes =
-        bench->weight_bytes + token_bytes * job->batch * (job->context + DECODE_STEPS / 2.0);
+        bench->weight_bytes + job->batch * cache_bytes_read(bench, job->context + DECODE_STEPS / 2);
     printf("%-20s %9.3f ms a step %9.1f tokens/s %5.1f%% of the memory limit\n", job->name,
            step_s * 1e3, job->batch / step_s, 100 * bytes / bench->bytes_per_s / step_s);
 }
@@ -191,9 +214,8 @@ static bool parse_case(const char *text, struct bench_case *job, struct error *e
     return true;
 }
 
-/* Gives each slot the pages of its longest case, and returns their number. */
-static uint32_t share_pages(struct bench *bench, const struct bench_case *jobs, int count,
-                            struct backend_limits *limits)
+static void find_limits(struct bench *bench, const struct bench_case *jobs, int count,
+                        struct backend_limits *limits)
 {
     *limits = (struct backend_limits){.max_rows = MOST_ROWS};
     for (const struct bench_case *job = jobs; job < jobs + count; job++) {
@@ -203,30 +225,44 @@ static uint32_t share_pages(struct bench *bench, const struct bench_case *jobs, 
         for (struct slot *slot = bench->slots; slot < bench->slots + job->batch; slot++)
             slot->most_tokens = MAX(slot->most_tokens, tokens);
     }
+}
+
+/* Gives each slot the pages of its longest case, and returns their number. */
+static uint32_t share_pages(struct bench *bench, uint32_t slot_count)
+{
+    const struct kv_layout *layout = &bench->layout;
     uint32_t pages = 0;
-    for (uint32_t i = 0; i < limits->max_sequences; i++) {
-        bench->slots[i].first_page = pages;
-        pages += DIVIDE_UP(bench->slots[i].most_tokens, SLUICE_PAGE_TOKENS);
+    for (struct slot *slot = bench->slots; slot < bench->slots + slot_count; slot++) {
+        uint32_t entries = kv_pages_for(slot->most_tokens);
+        slot->first_page = pages;
+        slot->ring_pages = MIN(entries, kv_window_span(layout) + kv_pages_for(MOST_ROWS));
+        pages += entries * layout->full_table_count + slot->ring_pages * kv_window_tables(layout);
     }
     return pages;
 }
 
 static void load(struct bench *bench, struct sluice_device *device, const char *folder,
-                 const struct backend_limits *limits, uint32_t pages)
+                 const struct backend_limits *limits)
 {
     struct error error;
     struct checkpoint checkpoint;
     double start = now_s();
     require(checkpoint_open(&checkpoint, folder, true, &error), &error);
     bench->model = model_load(&checkpoint, device, limits, &error);
-    require(bench->model && model_create_pool(bench->model, pages, &error), &error);
+    require(bench->model, &error);
+    bench->shape = model_shape(bench->model);
+    bench->layout = kv_layout_of(bench->shape);
+    bench->page_updates = calloc(bench->layout.table_count, MOST_ROWS * sizeof(struct page_update));
+    CHECK(bench->page_updates);
+    require(model_create_pool(bench->model, share_pages(bench, limits->max_sequences), &error),
+            &error);
     printf("%s on %s: loaded in %.2f s\n", folder, device->description, now_s() - start);
 
     /* A step reads only a few rows of an embedding table that is not also the head. */
     const struct model_config *config = &checkpoint.config;
-    double unread = config->tied_head ? 0 : (double)config->vocab_size * config->hidden_size;
+    double unread =
+        config->tied_head ? 0 : (double)bench->shape->vocab_size * bench->shape->hidden_size;
     bench->weight_bytes = ((double)checkpoint.parameter_count - unread) * sizeof(uint16_t);
-    bench->config = *config;
     checkpoint_close(&checkpoint);
 }
 
@@ -246,14 +282,15 @@ int main(int argc, char **argv)
     struct sluice_device *device = device_open(argv[DEVICE], 0, &error);
     require(device, &error);
     struct backend_limits limits;
-    uint32_t pages = share_pages(bench, jobs, count, &limits);
-    load(bench, device, argv[FOLDER], &limits, pages);
+    find_limits(bench, jobs, count, &limits);
+    load(bench, device, argv[FOLDER], &limits);
     start_step(bench);
     for (int i = 0; i < count; i++)
         run_case(bench, &jobs[i]);
 
     model_free(bench->model);
     sluice_device_close(device);
+    free(bench->page_updates);
     free(jobs);
     free(bench);
     return 0;

@@ -9,24 +9,29 @@ void fake_device_init(struct fake_device *device, const struct scheduler_limits 
 {
     *device = (struct fake_device){
         .limits = *limits,
-        .pool = calloc(limits->page_count, SLUICE_PAGE_TOKENS * sizeof(uint32_t)),
+        .pool = calloc(limits->page_count, SLUICE_PAGE_TOKENS * sizeof(uint64_t)),
         .slots = calloc(limits->max_sequences, sizeof(struct fake_slot)),
     };
-    for (uint32_t slot = 0; slot < limits->max_sequences; slot++)
-        device->slots[slot].table = calloc(kv_pages_for(limits->max_context), sizeof(uint32_t));
+    size_t entries = (size_t)kv_pages_for(limits->max_context) * limits->layout.table_count;
+    for (uint32_t slot = 0; slot < limits->max_sequences; slot++) {
+        device->slots[slot].tables = calloc(entries, sizeof(uint32_t));
+        device->slots[slot].digests = calloc(limits->max_context, sizeof(uint64_t));
+    }
 }
 
 void fake_device_release(struct fake_device *device)
 {
-    for (uint32_t slot = 0; slot < device->limits.max_sequences; slot++)
-        free(device->slots[slot].table);
+    for (uint32_t slot = 0; slot < device->limits.max_sequences; slot++) {
+        free(device->slots[slot].tables);
+        free(device->slots[slot].digests);
+    }
     free(device->slots);
     free(device->pool);
 }
 
-uint64_t fake_digest_start(uint32_t prompt_length, bool counts_tokens)
+uint64_t fake_digest_finish(uint64_t digest, uint32_t prompt_length, bool counts_tokens)
 {
-    return random_bits(prompt_length, counts_tokens);
+    return digest + random_bits(prompt_length, counts_tokens);
 }
 
 struct token_result fake_answer(uint64_t digest, const struct step_output *output,
@@ -49,24 +54,48 @@ struct token_result fake_answer(uint64_t digest, const struct step_output *outpu
     };
 }
 
-static uint32_t *cell(const struct fake_device *device, uint32_t slot, uint32_t position)
+static uint32_t *entry(const struct fake_device *device, uint32_t slot, uint32_t table,
+                       uint32_t index)
 {
-    uint32_t page = device->slots[slot].table[position / SLUICE_PAGE_TOKENS];
+    return &device->slots[slot].tables[index * device->limits.layout.table_count + table];
+}
+
+static uint64_t *cell(const struct fake_device *device, uint32_t slot, uint32_t table,
+                      uint32_t position)
+{
+    size_t page = *entry(device, slot, table, position / SLUICE_PAGE_TOKENS);
     return &device->pool[page * SLUICE_PAGE_TOKENS + position % SLUICE_PAGE_TOKENS];
 }
 
 static void update_tables(struct fake_device *device, const struct step *step)
 {
-    assert_true(step->page_update_count <= step->row_count);
+    const struct scheduler_limits *limits = &device->limits;
+    assert_true(step->page_update_count <=
+                limits->layout.table_count *
+                    step_page_update_limit(limits->max_rows, limits->max_context));
     for (uint32_t i = 0; i < step->page_update_count; i++) {
         struct page_update update = step->page_updates[i];
-        assert_true(update.page < device->limits.page_count);
-        assert_true(update.index < kv_pages_for(device->limits.max_context));
-        device->slots[update.slot].table[update.index] = update.page;
+        assert_true(update.page < limits->page_count && update.table < limits->layout.table_count &&
+                    update.index < kv_pages_for(limits->max_context));
+        *entry(device, update.slot, update.table, update.index) = update.page;
     }
 }
 
-static void write_tokens(struct fake_device *device, const struct step *step)
+static void feed(struct fake_slot *slot, uint32_t token)
+{
+    uint64_t before = slot->length ? slot->digests[slot->length - 1] : 0;
+    if (token == FAKE_POISON_TOKEN) slot->poisoned_from = MIN(slot->poisoned_from, slot->length);
+    slot->digests[slot->length++] = random_bits(before, token);
+}
+
+static void start_slot(struct fake_slot *slot, const struct step_sequence *sequence)
+{
+    *slot = (struct fake_slot){slot->tables, slot->digests, 0, TOKEN_INVALID, UINT32_MAX};
+    for (uint32_t i = 0; i < sequence->position; i++)
+        feed(slot, sequence->skipped_tokens[i]);
+}
+
+static void write_rows(struct fake_device *device, const struct step *step)
 {
     uint32_t row = 0;
     for (uint32_t i = 0; i < step->sequence_count; i++) {
@@ -74,29 +103,45 @@ static void write_tokens(struct fake_device *device, const struct step *step)
         for (uint32_t other = 0; other < i; other++)
             assert_int_not_equal(step->sequences[other].slot, sequence->slot);
         struct fake_slot *slot = &device->slots[sequence->slot];
-        if (sequence->position == 0) *slot = (struct fake_slot){slot->table, 0, TOKEN_INVALID};
+        if (sequence->skipped_tokens) start_slot(slot, sequence);
         assert_int_equal(sequence->position, slot->length);
         assert_in_range(sequence->token_count, 1, device->limits.max_context - slot->length);
         for (uint32_t end = row + sequence->token_count; row < end; row++) {
-            uint32_t token = step->tokens[row];
+            uint32_t token = step->tokens[row], position = slot->length;
             if (token == TOKEN_LAST_SAMPLED) token = slot->last_sampled;
-            assert_true(token <= FAKE_POISON_TOKEN);
-            *cell(device, sequence->slot, slot->length++) = token;
+            if (token > FAKE_POISON_TOKEN) fail_msg("row %u has no token", row);
+            feed(slot, token);
+            for (uint32_t table = 0; table < device->limits.layout.table_count; table++)
+                *cell(device, sequence->slot, table, position) = slot->digests[position] + table;
         }
     }
     assert_int_equal(row, step->row_count);
+}
+
+/* Looks at every cell that any of the sequence's rows reads. */
+static void check_reads(const struct fake_device *device, const struct step_sequence *sequence)
+{
+    const struct kv_layout *layout = &device->limits.layout;
+    const struct fake_slot *slot = &device->slots[sequence->slot];
+    for (uint32_t table = 0; table < layout->table_count; table++) {
+        bool sees_all = table < layout->full_table_count || sequence->position < layout->window;
+        for (uint32_t at = sees_all ? 0 : sequence->position + 1 - layout->window;
+             at < slot->length; at++)
+            if (*cell(device, sequence->slot, table, at) != slot->digests[at] + table)
+                fail_msg("slot %u reads a wrong key at %u of table %u", sequence->slot, at, table);
+    }
 }
 
 static struct token_result answer(struct fake_device *device, const struct step *step,
                                   const struct step_output *output, uint32_t position)
 {
     const struct step_sequence *sequence = &step->sequences[output->sequence];
-    uint64_t digest = fake_digest_start(sequence->prompt_length, sequence->counts_tokens);
-    for (uint32_t at = 0; at <= position; at++)
-        digest = random_bits(digest, *cell(device, sequence->slot, at));
+    const struct fake_slot *slot = &device->slots[sequence->slot];
+    uint64_t digest = fake_digest_finish(slot->digests[position], sequence->prompt_length,
+                                         sequence->counts_tokens);
     assert_true(output->first_bias + output->bias_count <= step->bias_count);
     struct token_result result = fake_answer(digest, output, step->biases + output->first_bias);
-    bool is_poisoned = *cell(device, sequence->slot, position) == FAKE_POISON_TOKEN;
+    bool is_poisoned = position == slot->poisoned_from;
     if (output->target == TOKEN_TO_SAMPLE) {
         assert_int_equal(position + 1, sequence->position + sequence->token_count);
         device->slots[sequence->slot].last_sampled = is_poisoned ? 0 : result.chosen.token;
@@ -110,7 +155,9 @@ void fake_device_run(struct fake_device *device, const struct step *step,
 {
     assert_in_range(step->row_count, 1, device->limits.max_rows);
     update_tables(device, step);
-    write_tokens(device, step);
+    write_rows(device, step);
+    for (uint32_t i = 0; i < step->sequence_count; i++)
+        check_reads(device, &step->sequences[i]);
     uint32_t sequence = 0, first_row = 0;
     for (uint32_t i = 0; i < step->output_count; i++) {
         const struct step_output *output = &step->outputs[i];

@@ -1,6 +1,7 @@
-/* Stands where a backend would, and fails the test on a step that breaks kernels/step.h. Its pages
- * hold token ids, and an answer is a digest of all that its row read through the block table. So
- * whoever knows the tokens can tell whether a position saw exactly those. */
+/* Stands where a backend would, and fails the test on a step that breaks kernels/step.h. Like a
+ * real key, a cell of its pages depends on its table and on all the tokens up to its position, and
+ * every cell that a row reads through the block tables is checked. An answer is a digest of the
+ * tokens that its slot was fed, so whoever knows the request can tell whether those were right. */
 #pragma once
 
 #include "scheduler/scheduler.h"
@@ -11,13 +12,14 @@ enum {
 };
 
 struct fake_slot {
-    uint32_t *table;
-    uint32_t length, last_sampled;
+    uint32_t *tables;  /* [index, table] */
+    uint64_t *digests; /* of the tokens up to each position */
+    uint32_t length, last_sampled, poisoned_from;
 };
 
 struct fake_device {
     struct scheduler_limits limits;
-    uint32_t *pool; /* [page, SLUICE_PAGE_TOKENS] */
+    uint64_t *pool; /* [page, SLUICE_PAGE_TOKENS] */
     struct fake_slot *slots;
 };
 
@@ -26,8 +28,8 @@ void fake_device_release(struct fake_device *device);
 void fake_device_run(struct fake_device *device, const struct step *step,
                      struct token_result *results);
 
-/* The digest of no tokens. Each token read is then folded in with random_bits(digest, token). */
-uint64_t fake_digest_start(uint32_t prompt_length, bool counts_tokens);
+/* A digest starts at 0, takes each token with random_bits(digest, token), and then this. */
+uint64_t fake_digest_finish(uint64_t digest, uint32_t prompt_length, bool counts_tokens);
 /* `biases` are the output's own, in any order. */
 struct token_result fake_answer(uint64_t digest, const struct step_output *output,
                                 const struct logit_bias *biases);

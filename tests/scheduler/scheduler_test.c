@@ -25,7 +25,7 @@ static void a_long_prompt_takes_only_the_budget_that_decodes_leave(void **state)
     (void)state;
     struct simulation simulation;
     struct client decoder, newcomer;
-    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL}, 1);
     add(&simulation, &decoder, 3, 50);
     simulation_step(&simulation);
     add(&simulation, &newcomer, 150, 1);
@@ -43,7 +43,7 @@ static void the_next_step_is_planned_before_its_token_is_known(void **state)
     (void)state;
     struct simulation simulation;
     struct client client;
-    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100}, 2);
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL}, 2);
     add(&simulation, &client, 3, 10);
     simulation_step(&simulation);
     for (uint32_t i = 1; i < 10; i++)
@@ -58,7 +58,7 @@ static void a_cancelled_sequence_frees_its_pages_at_once(void **state)
     (void)state;
     struct simulation simulation;
     struct client client;
-    simulation_init(&simulation, (struct scheduler_limits){1, 40, 400, 13}, 2);
+    simulation_init(&simulation, (struct scheduler_limits){1, 40, 400, 13, ALL_FULL}, 2);
     add(&simulation, &client, 300, 100);
     simulation_step(&simulation);
     simulation_cancel(&simulation, &client);
@@ -73,7 +73,7 @@ static void a_paused_sequence_keeps_its_slot_until_another_needs_it(void **state
     (void)state;
     struct simulation simulation;
     struct client slow, other;
-    simulation_init(&simulation, (struct scheduler_limits){1, 64, 400, 100}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){1, 64, 400, 100, ALL_FULL}, 1);
     add(&simulation, &slow, 40, 20);
     simulation_step(&simulation);
     simulation_pause(&simulation, &slow, true);
@@ -97,7 +97,8 @@ static void a_full_pool_does_not_thrash(void **state)
     for (uint32_t in_flight = 1; in_flight <= MAX_STEPS_IN_FLIGHT; in_flight++) {
         struct simulation simulation;
         struct client clients[COUNT];
-        simulation_init(&simulation, (struct scheduler_limits){COUNT, 24, 400, 20}, in_flight);
+        simulation_init(&simulation, (struct scheduler_limits){COUNT, 24, 400, 20, ALL_FULL},
+                        in_flight);
         for (uint32_t i = 0; i < COUNT; i++)
             add(&simulation, &clients[i], PROMPT, REPLY);
         simulation_drain(&simulation);
@@ -112,7 +113,7 @@ static void nothing_is_admitted_that_would_soon_be_preempted(void **state)
     (void)state;
     struct simulation simulation;
     struct client clients[2];
-    simulation_init(&simulation, (struct scheduler_limits){4, 64, 2 * PAGE, 2}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){4, 64, 2 * PAGE, 2, ALL_FULL}, 1);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         add(&simulation, &clients[i], PAGE - 2, 10);
     simulation_drain(&simulation);
@@ -125,7 +126,7 @@ static void a_preempted_sequence_goes_before_those_that_have_not_started(void **
     (void)state;
     struct simulation simulation;
     struct client clients[3];
-    simulation_init(&simulation, (struct scheduler_limits){2, 64, 4 * PAGE, 4}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){2, 64, 4 * PAGE, 4, ALL_FULL}, 1);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         add(&simulation, &clients[i], 4, 3 * PAGE);
     while (clients[1].finish == FINISH_NONE && simulation_step(&simulation))
@@ -139,7 +140,7 @@ static void a_prompt_that_needs_the_whole_pool_is_not_overtaken(void **state)
     (void)state;
     struct simulation simulation;
     struct client first, large, later;
-    simulation_init(&simulation, (struct scheduler_limits){4, 64, 10 * PAGE, 10}, 2);
+    simulation_init(&simulation, (struct scheduler_limits){4, 64, 10 * PAGE, 10, ALL_FULL}, 2);
     add(&simulation, &first, 4, 30);
     add(&simulation, &large, 10 * PAGE - 1, 1);
     add(&simulation, &later, 4, 30);
@@ -157,13 +158,44 @@ static void ignore(void *context, struct sequence *sequence, const struct genera
     (void)context, (void)sequence, (void)event;
 }
 
+static void a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers(void **state)
+{
+    (void)state;
+    enum { PROMPT = 32 * 1024, REPLY = 3 * PAGE, PAGE_COUNT = 4096 };
+    static const uint32_t prompt[PROMPT];
+    static const struct token_result result;
+    struct backend_shape shape = {.layer_count = 24, .window = 128};
+    for (uint32_t layer = 0; layer < shape.layer_count; layer += 2)
+        shape.layer_kinds[layer] = LAYER_WINDOW;
+    struct scheduler_limits limits = {4, 512, PROMPT + REPLY, PAGE_COUNT, kv_layout_of(&shape)};
+    struct scheduler scheduler;
+    struct sequence sequence;
+    assert_true(scheduler_init(&scheduler, &limits, (struct event_sink){ignore, NULL}));
+    assert_true(sequence_init(
+        &sequence,
+        &(struct generation){.prompt = prompt, .prompt_length = PROMPT, .max_tokens = REPLY},
+        NULL));
+    scheduler_add(&scheduler, &sequence);
+    while (scheduler_plan(&scheduler)) {
+        uint32_t held =
+            (PAGE_COUNT - kv_free_pages(&scheduler.cache)) * limits.layout.layers_per_page;
+        if (sequence.computed > PROMPT)
+            assert_in_range(100 * held, 50 * (PROMPT / PAGE) * shape.layer_count,
+                            52 * (PROMPT / PAGE) * shape.layer_count);
+        scheduler_commit(&scheduler, &result);
+    }
+    assert_int_equal(sequence.finish, FINISH_LENGTH);
+    sequence_release(&sequence);
+    scheduler_release(&scheduler);
+}
+
 /* The middle of both queues is made unreadable, so a walk over either would crash. */
 static void planning_never_walks_the_waiting_or_the_paused(void **state)
 {
     (void)state;
     enum { COUNT = 4096, GUARD_BYTES = 1 << 16 };
     struct scheduler scheduler;
-    assert_true(scheduler_init(&scheduler, &(struct scheduler_limits){4, 16, 100, 10},
+    assert_true(scheduler_init(&scheduler, &(struct scheduler_limits){4, 16, 100, 10, ALL_FULL},
                                (struct event_sink){ignore, NULL}));
     struct sequence *sequences =
         aligned_alloc(GUARD_BYTES, ROUND_UP(COUNT * sizeof *sequences, GUARD_BYTES));
@@ -198,6 +230,7 @@ int main(void)
         cmocka_unit_test(nothing_is_admitted_that_would_soon_be_preempted),
         cmocka_unit_test(a_preempted_sequence_goes_before_those_that_have_not_started),
         cmocka_unit_test(a_prompt_that_needs_the_whole_pool_is_not_overtaken),
+        cmocka_unit_test(a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers),
         cmocka_unit_test(planning_never_walks_the_waiting_or_the_paused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,7 +56,9 @@ static struct token_result expected_result(struct client *client, uint32_t posit
         output.sampling = request->sampling;
         output.bias_count = expected_biases(client, biases);
     }
-    return fake_answer(client->digest, &output, biases);
+    return fake_answer(fake_digest_finish(client->digest, request->prompt_length,
+                                          sampling_has_penalties(&request->sampling)),
+                       &output, biases);
 }
 
 static uint32_t scores_due(const struct client *client)
@@ -147,11 +149,8 @@ void simulation_release(struct simulation *simulation)
 
 void simulation_add(struct simulation *simulation, struct client *client)
 {
-    const struct generation *request = &client->request;
-    client->digest =
-        fake_digest_start(request->prompt_length, sampling_has_penalties(&request->sampling));
     client->sequence = malloc(sizeof *client->sequence);
-    assert_true(sequence_init(client->sequence, request, client));
+    assert_true(sequence_init(client->sequence, &client->request, client));
     simulation->unfinished_count++;
     scheduler_add(&simulation->scheduler, client->sequence);
 }
@@ -168,7 +167,7 @@ void simulation_pause(struct simulation *simulation, struct client *client, bool
     if (client->sequence) scheduler_pause(&simulation->scheduler, client->sequence, paused);
 }
 
-/* Every page is free or in the table of a live sequence, which holds no more than it computed. */
+/* Every page is free or in the table of a live sequence, which holds only what it will read. */
 static void audit(const struct scheduler *scheduler)
 {
     const struct kv_cache *cache = &scheduler->cache;
@@ -176,7 +175,9 @@ static void audit(const struct scheduler *scheduler)
     uint32_t held = 0;
     for (int state = SEQUENCE_RUNNING; state <= SEQUENCE_PAUSED_IN_SLOT; state++)
         for (const struct sequence *each = scheduler->queues[state]; each; each = each->next)
-            held += kv_pages_for(each->computed);
+            held +=
+                kv_pages_for(each->computed) * cache->layout.table_count -
+                kv_window_start(&cache->layout, each->computed) * kv_window_tables(&cache->layout);
     assert_int_equal(held + kv_free_pages(cache), scheduler->limits.page_count);
 }
 

@@ -5,6 +5,8 @@
 #include "tests/scheduler/fake_device.h"
 #include "tests/support/testing.h"
 
+#define ALL_FULL ((struct kv_layout){.table_count = 1, .full_table_count = 1})
+
 enum { CLIENT_MAX_TOKENS = 400, CLIENT_MAX_LISTED = 4 };
 
 struct client {

@@ -7,12 +7,26 @@ struct tally {
     uint64_t preemptions, finishes[FINISH_ENGINE_FAILED + 1];
 };
 
+/* No window, alternating, Gemma 3's 22 window layers and 4 full ones, or all window. */
+static struct kv_layout roll_layout(struct dice *dice)
+{
+    static const struct kv_layout layouts[] = {
+        {24, 1, 1, 0}, {12, 2, 1, 0}, {4, 7, 1, 0}, {32, 1, 0, 0}};
+    struct kv_layout layout = layouts[dice_between(dice, 0, COUNT_OF(layouts) - 1)];
+    layout.window = dice_one_in(dice, 2)
+                        ? dice_between(dice, 1, 100)
+                        : dice_between(dice, 1, 3) * SLUICE_PAGE_TOKENS + dice_between(dice, 0, 2);
+    return layout;
+}
+
 static struct scheduler_limits roll_limits(struct dice *dice)
 {
     struct scheduler_limits limits = {.max_sequences = dice_between(dice, 1, 10)};
     limits.max_rows = limits.max_sequences + dice_between(dice, 0, dice_one_in(dice, 2) ? 4 : 150);
     limits.max_context = dice_between(dice, 2, 200);
-    limits.page_count = kv_pages_for(limits.max_context) + dice_between(dice, 0, 8);
+    limits.layout = roll_layout(dice);
+    limits.page_count = (uint32_t)kv_footprint(&limits.layout, limits.max_context) +
+                        dice_between(dice, 0, 8 * limits.layout.table_count);
     return limits;
 }
 

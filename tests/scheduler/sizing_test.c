@@ -10,12 +10,14 @@ static const struct sizing_facts host = {
     .memory = {.total_bytes = 16 * GIB, .free_bytes = 10 * GIB},
     .model_bytes = 2 * GIB,
     .page_bytes = MIB,
+    .layout = {32, 1, 1, 0},
     .context_length = 8192,
 };
 static const struct sizing_facts gpu = {
     .memory = {.total_bytes = 80 * GIB, .free_bytes = 79 * GIB},
     .model_bytes = 16 * GIB,
     .page_bytes = 4 * MIB,
+    .layout = {32, 1, 1, 0},
     .context_length = 131072,
 };
 
@@ -39,10 +41,10 @@ static void defaults_suit_the_device(void **state)
 {
     (void)state;
     struct scheduler_limits got = choose(host, (struct engine_options){0});
-    struct scheduler_limits want = {64, 512, 8192, 4 * GIB / MIB};
+    struct scheduler_limits want = {64, 512, 8192, 4 * GIB / MIB, host.layout};
     assert_memory_equal(&got, &want, sizeof want);
     got = choose(gpu, (struct engine_options){0});
-    want = (struct scheduler_limits){256, 8192, 131072, (72 - 16) * GIB / (4 * MIB)};
+    want = (struct scheduler_limits){256, 8192, 131072, (72 - 16) * GIB / (4 * MIB), gpu.layout};
     assert_memory_equal(&got, &want, sizeof want);
 }
 
@@ -69,6 +71,19 @@ static void the_default_context_shrinks_to_the_pool_and_a_given_one_must_fit(voi
     options.max_model_len = 321;
     assert_refused(host, options, "--max-model-len 321 is more than the 320 tokens");
     assert_refused(host, (struct engine_options){.max_model_len = 8193}, "the model's context");
+}
+
+static void window_layers_let_the_pool_hold_a_longer_context(void **state)
+{
+    (void)state;
+    struct sizing_facts facts = host;
+    struct engine_options options = {.kv_cache_memory_bytes = 105 * MIB};
+    facts.layout = (struct kv_layout){12, 2, 1, 128};
+    assert_int_equal(choose(facts, options).max_context, 100 * SLUICE_PAGE_TOKENS);
+    facts.layout = (struct kv_layout){4, 7, 1, 512};
+    assert_int_equal(choose(facts, options).max_context, 15 * SLUICE_PAGE_TOKENS);
+    facts.layout = (struct kv_layout){32, 1, 0, 1024};
+    assert_int_equal(choose(facts, options).max_context, facts.context_length);
 }
 
 static void the_default_pool_is_no_larger_than_the_load_can_use(void **state)
@@ -108,6 +123,7 @@ int main(void)
         cmocka_unit_test(defaults_suit_the_device),
         cmocka_unit_test(one_batch_option_moves_the_default_of_the_other),
         cmocka_unit_test(the_default_context_shrinks_to_the_pool_and_a_given_one_must_fit),
+        cmocka_unit_test(window_layers_let_the_pool_hold_a_longer_context),
         cmocka_unit_test(the_default_pool_is_no_larger_than_the_load_can_use),
         cmocka_unit_test(a_gpu_pool_stays_within_its_share_and_what_is_free),
         cmocka_unit_test(what_cannot_fit_is_refused),

@@ -14,17 +14,28 @@ static inline uint32_t kv_window_tables(const struct kv_layout *layout)
     return layout->table_count - layout->full_table_count;
 }
 
-/* The first entry of a window table that the row at `position` reads. */
-static inline uint32_t kv_window_start(const struct kv_layout *layout, uint32_t position)
+struct table_range {
+    uint32_t first, count;
+};
+
+static inline struct table_range kv_tables_of(const struct kv_layout *layout, enum layer_kind kind)
 {
-    if (kv_window_tables(layout) == 0 || position < layout->window) return 0;
-    return (position + 1 - layout->window) / SLUICE_PAGE_TOKENS;
+    return kind == LAYER_FULL
+               ? (struct table_range){0, layout->full_table_count}
+               : (struct table_range){layout->full_table_count, kv_window_tables(layout)};
 }
 
-/* The most entries of a window table that one row reads. */
+/* The entries of a window table that the rows of one page read, their own included. */
 static inline uint32_t kv_window_span(const struct kv_layout *layout)
 {
     return kv_pages_for(layout->window + SLUICE_PAGE_TOKENS - 1);
+}
+
+/* The first of them, for the rows of entry `index`. */
+static inline uint32_t kv_window_start(const struct kv_layout *layout, uint32_t index)
+{
+    if (kv_window_tables(layout) == 0 || index < kv_window_span(layout)) return 0;
+    return index + 1 - kv_window_span(layout);
 }
 
 /* The pages that suffice to compute `token_count` positions, if no step crosses a page's end. */

@@ -1,20 +1,55 @@
 #include "kvcache/kv_cache.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/check.h"
 
-bool kv_cache_init(struct kv_cache *cache, struct kv_layout layout, uint32_t slot_count,
-                   uint32_t page_count, uint32_t max_context)
+/* A salt is spelled as nodes above the first block of tokens. Each has its length, and a piece. */
+enum { SALT_PIECE_BYTES = (SLUICE_PAGE_TOKENS - 1) * sizeof(uint32_t) };
+
+struct salt_block {
+    uint32_t words[SLUICE_PAGE_TOKENS];
+};
+
+static uint32_t salt_block_count(size_t salt_bytes)
 {
-    uint32_t table_capacity = kv_pages_for(max_context);
+    return (uint32_t)(salt_bytes / SALT_PIECE_BYTES + 1);
+}
+
+static struct salt_block salt_block(struct text salt, size_t index)
+{
+    struct salt_block block = {{(uint32_t)salt.length}};
+    size_t start = index * SALT_PIECE_BYTES;
+    if (start < salt.length)
+        memcpy(block.words + 1, salt.data + start, MIN(salt.length - start, SALT_PIECE_BYTES));
+    return block;
+}
+
+/* Enough for all that slots can hold at once, so that evicting always makes room for a node. */
+static uint32_t count_nodes(const struct kv_options *options)
+{
+    if (!options->caches_prefixes) return 0;
+    uint64_t pageless = salt_block_count(options->max_salt_bytes);
+    if (options->layout.full_table_count == 0) pageless += kv_pages_for(options->max_context);
+    return (uint32_t)MIN(options->page_count + pageless * options->slot_count, UINT32_MAX - 1);
+}
+
+bool kv_cache_init(struct kv_cache *cache, const struct kv_options *options)
+{
+    uint32_t slot_blocks = kv_pages_for(options->max_context);
+    size_t block_count = (size_t)options->slot_count * slot_blocks;
     *cache = (struct kv_cache){
-        .layout = layout,
-        .slots = calloc(slot_count, sizeof(struct kv_slot)),
-        .table_capacity = table_capacity,
-        .tables =
-            calloc((size_t)slot_count * table_capacity * layout.table_count, sizeof(uint32_t)),
+        .caches_prefixes = options->caches_prefixes,
+        .slots = calloc(options->slot_count, sizeof(struct kv_slot)),
+        .slot_blocks = slot_blocks,
+        .tables = calloc(block_count * options->layout.table_count, sizeof(uint32_t)),
+        .nodes = calloc(block_count, sizeof(uint32_t)),
     };
-    if (cache->tables && cache->slots && id_pool_init(&cache->slot_ids, slot_count) &&
-        id_pool_init(&cache->pages, page_count))
+    if (cache->slots && cache->tables && cache->nodes &&
+        id_pool_init(&cache->slot_ids, options->slot_count) &&
+        page_store_init(&cache->store, options->layout, options->page_count, count_nodes(options),
+                        options->secret))
         return true;
     kv_cache_release(cache);
     return false;
@@ -22,113 +57,208 @@ bool kv_cache_init(struct kv_cache *cache, struct kv_layout layout, uint32_t slo
 
 void kv_cache_release(struct kv_cache *cache)
 {
+    page_store_release(&cache->store);
     id_pool_release(&cache->slot_ids);
-    id_pool_release(&cache->pages);
-    free(cache->tables);
     free(cache->slots);
+    free(cache->tables);
+    free(cache->nodes);
     *cache = (struct kv_cache){0};
 }
 
+/* Finding prefixes */
+
+static uint32_t find_salt(const struct prefix_index *index, struct text salt)
+{
+    uint32_t node = PREFIX_ROOT;
+    for (uint32_t i = 0; i < salt_block_count(salt.length); i++) {
+        node = prefix_find(index, node, salt_block(salt, i).words);
+        if (node == PREFIX_ROOT) break;
+    }
+    return node;
+}
+
+struct kv_match kv_find(const struct kv_cache *cache, struct kv_prefix prefix)
+{
+    const struct page_store *store = &cache->store;
+    struct kv_match match = {0};
+    uint32_t node = find_salt(&store->index, prefix.salt);
+    uint32_t windows_from = 0, busy_pages = 0; /* there is no gap in the windows after it */
+    bool has_full_pages = true;
+    for (uint32_t block = 0; node != PREFIX_ROOT && block < prefix.length / SLUICE_PAGE_TOKENS;
+         block++) {
+        node = prefix_find(&store->index, node, prefix.tokens + (size_t)block * SLUICE_PAGE_TOKENS);
+        if (node == PREFIX_ROOT) break;
+        uint32_t end = match.known_blocks = block + 1;
+        const struct bundle *full = store_bundle(store, node, LAYER_FULL);
+        has_full_pages &= full->is_present || store->layout.full_table_count == 0;
+        busy_pages += full->holders > 0;
+        if (kv_window_tables(&store->layout) > 0 &&
+            !store_bundle(store, node, LAYER_WINDOW)->is_present)
+            windows_from = end;
+        if (has_full_pages && windows_from <= kv_window_start(&store->layout, end))
+            match = (struct kv_match){end, node, end, busy_pages};
+    }
+    return match;
+}
+
+void kv_forget(struct kv_cache *cache, struct kv_prefix prefix)
+{
+    struct prefix_index *index = &cache->store.index;
+    uint32_t salt = find_salt(index, prefix.salt);
+    if (salt != PREFIX_ROOT && prefix.length >= SLUICE_PAGE_TOKENS)
+        prefix_hide(index, prefix_find(index, salt, prefix.tokens));
+}
+
+/* Slots */
+
 /* One page for each table. */
-static uint32_t *entries_at(const struct kv_cache *cache, uint32_t slot, uint32_t index)
+static uint32_t *pages_at(const struct kv_cache *cache, uint32_t slot, uint32_t block)
 {
     return cache->tables +
-           ((size_t)slot * cache->table_capacity + index) * cache->layout.table_count;
+           ((size_t)slot * cache->slot_blocks + block) * cache->store.layout.table_count;
 }
 
-static uint32_t tables_held_at(const struct kv_cache *cache, uint32_t slot, uint32_t index)
+static uint32_t *node_at(const struct kv_cache *cache, uint32_t slot, uint32_t block)
 {
-    return index < cache->slots[slot].window_start ? cache->layout.full_table_count
-                                                   : cache->layout.table_count;
+    return &cache->nodes[(size_t)slot * cache->slot_blocks + block];
 }
 
-uint32_t kv_free_slots(const struct kv_cache *cache)
+static bool holds(const struct kv_cache *cache, uint32_t slot, uint32_t block, enum layer_kind kind)
 {
-    return id_pool_free_count(&cache->slot_ids);
+    return kv_tables_of(&cache->store.layout, kind).count > 0 &&
+           (kind == LAYER_FULL || block >= cache->slots[slot].window_start);
 }
 
-uint32_t kv_free_pages(const struct kv_cache *cache)
+static void map_page(struct kv_cache *cache, struct page_update update, struct step *step)
 {
-    return id_pool_free_count(&cache->pages);
+    pages_at(cache, update.slot, update.index)[update.table] = update.page;
+    step->page_updates[step->page_update_count++] = update;
 }
 
 uint32_t kv_held_pages(const struct kv_cache *cache, uint32_t slot)
 {
+    const struct kv_layout *layout = &cache->store.layout;
     const struct kv_slot *held = &cache->slots[slot];
-    return held->length * cache->layout.table_count -
-           held->window_start * kv_window_tables(&cache->layout);
+    return held->length * layout->table_count - held->window_start * kv_window_tables(layout);
 }
 
 uint32_t kv_reach(const struct kv_cache *cache, uint32_t slot, uint32_t page_count)
 {
-    uint32_t length = cache->slots[slot].length + page_count / cache->layout.table_count;
-    return MIN(length, cache->table_capacity) * SLUICE_PAGE_TOKENS;
+    uint32_t length = cache->slots[slot].length + page_count / cache->store.layout.table_count;
+    return MIN(length, cache->slot_blocks) * SLUICE_PAGE_TOKENS;
 }
 
-uint32_t kv_open(struct kv_cache *cache)
+static void attach(struct kv_cache *cache, uint32_t slot, uint32_t block, uint32_t node,
+                   struct step *step)
 {
-    return id_pool_take(&cache->slot_ids);
+    *node_at(cache, slot, block) = node;
+    for (enum layer_kind kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        if (!holds(cache, slot, block, kind)) continue;
+        store_hold(&cache->store, node, kind);
+        const uint32_t *pages = store_node_pages(&cache->store, node);
+        struct table_range tables = kv_tables_of(&cache->store.layout, kind);
+        for (uint32_t table = tables.first; table < tables.first + tables.count; table++)
+            map_page(cache, (struct page_update){slot, table, block, pages[table]}, step);
+    }
+}
+
+uint32_t kv_open(struct kv_cache *cache, struct kv_prefix prompt, struct kv_match match,
+                 struct step *step)
+{
+    struct page_store *store = &cache->store;
+    uint32_t slot = id_pool_take(&cache->slot_ids);
+    struct kv_slot *held = &cache->slots[slot];
+    *held = (struct kv_slot){
+        .window_start = kv_window_start(&store->layout, match.blocks),
+        .length = match.blocks,
+        .published = match.blocks,
+        .last_node = match.node,
+        .resume_points = {[RESUME_HIT] = match.blocks,
+                          [RESUME_FORK] = match.known_blocks,
+                          [RESUME_PROMPT_END] = prompt.length / SLUICE_PAGE_TOKENS},
+    };
+    prefix_retain(&store->index, match.node);
+    for (uint32_t block = match.blocks, node = match.node; block-- > 0;
+         node = store->index.nodes[node].parent)
+        attach(cache, slot, block, node, step);
+    if (cache->caches_prefixes && match.blocks == 0)
+        for (uint32_t i = 0; i < salt_block_count(prompt.salt.length); i++)
+            held->last_node =
+                store_descend(store, held->last_node, salt_block(prompt.salt, i).words);
+    return slot;
 }
 
 void kv_extend(struct kv_cache *cache, uint32_t slot, uint32_t end, struct step *step)
 {
-    CHECK(kv_pages_for(end) <= cache->table_capacity);
+    CHECK(kv_pages_for(end) <= cache->slot_blocks);
+    struct page_store *store = &cache->store;
     for (struct kv_slot *held = &cache->slots[slot]; held->length < kv_pages_for(end);
          held->length++)
-        for (uint32_t table = 0; table < cache->layout.table_count; table++) {
-            uint32_t page = id_pool_take(&cache->pages);
-            entries_at(cache, slot, held->length)[table] = page;
-            step->page_updates[step->page_update_count++] =
-                (struct page_update){slot, table, held->length, page};
-        }
+        for (uint32_t table = 0; table < store->layout.table_count; table++)
+            map_page(cache, (struct page_update){slot, table, held->length, store_take_page(store)},
+                     step);
+}
+
+void kv_publish(struct kv_cache *cache, uint32_t slot, const uint32_t *tokens, uint32_t length)
+{
+    struct kv_slot *held = &cache->slots[slot];
+    while (cache->caches_prefixes && held->published < length / SLUICE_PAGE_TOKENS) {
+        uint32_t block = held->published++;
+        held->last_node = *node_at(cache, slot, block) = store_descend(
+            &cache->store, held->last_node, tokens + (size_t)block * SLUICE_PAGE_TOKENS);
+        for (enum layer_kind kind = 0; kind < LAYER_KIND_COUNT; kind++)
+            if (holds(cache, slot, block, kind))
+                store_offer(&cache->store, held->last_node, kind, pages_at(cache, slot, block));
+    }
+}
+
+/* Letting go */
+
+/* A later prompt may differ in its last few tokens, so a point also serves the block before it. */
+static bool serves_a_resume_point(const struct kv_cache *cache, uint32_t slot, uint32_t block)
+{
+    for (size_t i = 0; i < RESUME_POINT_COUNT; i++) {
+        uint32_t point = cache->slots[slot].resume_points[i];
+        if (block < point && block >= kv_window_start(&cache->store.layout, point - 1)) return true;
+    }
+    return false;
+}
+
+/* Private pages are offered again: the bundle that was in their way may be gone by now. */
+static void let_go(struct kv_cache *cache, uint32_t slot, uint32_t block, enum layer_kind kind)
+{
+    struct page_store *store = &cache->store;
+    uint32_t node = *node_at(cache, slot, block);
+    const uint32_t *pages = pages_at(cache, slot, block);
+    bool is_published = block < cache->slots[slot].published;
+    if (holds(cache, slot, block, kind)) {
+        if (is_published && store_offer(store, node, kind, pages))
+            store_let_go(store, node, kind);
+        else
+            store_free_pages(store, kind, pages);
+    }
+    if (kind == LAYER_WINDOW && is_published && serves_a_resume_point(cache, slot, block))
+        store_keep_window(store, node);
 }
 
 void kv_slide(struct kv_cache *cache, uint32_t slot, uint32_t position)
 {
-    const struct kv_layout *layout = &cache->layout;
-    struct kv_slot *held = &cache->slots[slot];
-    for (; held->window_start < kv_window_start(layout, position); held->window_start++)
-        for (uint32_t table = layout->full_table_count; table < layout->table_count; table++)
-            id_pool_return(&cache->pages, entries_at(cache, slot, held->window_start)[table]);
+    uint32_t start = kv_window_start(&cache->store.layout, position / SLUICE_PAGE_TOKENS);
+    for (struct kv_slot *held = &cache->slots[slot]; held->window_start < start;
+         held->window_start++)
+        let_go(cache, slot, held->window_start, LAYER_WINDOW);
 }
 
-/* Last page first, so that the next sequence gets them in the same order. */
+/* Last block first, so that a prefix is evicted from its end, and a window with its prefix. */
 void kv_close(struct kv_cache *cache, uint32_t slot)
 {
-    for (uint32_t index = cache->slots[slot].length; index-- > 0;)
-        for (uint32_t table = tables_held_at(cache, slot, index); table-- > 0;)
-            id_pool_return(&cache->pages, entries_at(cache, slot, index)[table]);
-    cache->slots[slot] = (struct kv_slot){0};
-    id_pool_return(&cache->slot_ids, slot);
-}
-
-struct census {
-    bool *seen;
-    uint32_t used_count, seen_count;
-};
-
-static bool count_once(struct census *census, const uint32_t *pages, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        if (pages[i] >= census->used_count || census->seen[pages[i]]) return false;
-        census->seen[pages[i]] = true;
+    struct kv_slot *held = &cache->slots[slot];
+    held->resume_points[RESUME_END] = held->published;
+    for (uint32_t block = held->length; block-- > 0;) {
+        let_go(cache, slot, block, LAYER_WINDOW);
+        let_go(cache, slot, block, LAYER_FULL);
     }
-    census->seen_count += count;
-    return true;
-}
-
-bool kv_audit(const struct kv_cache *cache)
-{
-    struct census census = {.seen = calloc(cache->pages.capacity, sizeof(bool)),
-                            .used_count = cache->pages.first_unused};
-    bool ok =
-        census.seen && count_once(&census, cache->pages.returned, cache->pages.returned_count);
-    for (uint32_t slot = 0; slot < cache->slot_ids.capacity; slot++)
-        for (uint32_t index = 0; ok && index < cache->slots[slot].length; index++)
-            ok = count_once(&census, entries_at(cache, slot, index),
-                            tables_held_at(cache, slot, index));
-    for (uint32_t i = 0; ok && i < cache->slot_ids.returned_count; i++)
-        ok = cache->slots[cache->slot_ids.returned[i]].length == 0;
-    free(census.seen);
-    return ok && census.seen_count == census.used_count;
+    prefix_drop(&cache->store.index, held->last_node);
+    *held = (struct kv_slot){0};
+    id_pool_return(&cache->slot_ids, slot);
 }

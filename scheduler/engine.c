@@ -1,8 +1,10 @@
 #include "scheduler/engine.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "model/model.h"
 #include "model/self_check.h"
@@ -97,7 +99,10 @@ static bool load(struct engine *engine, const struct engine_options *options, st
     engine->device = device_open(options->device, options->threads, error);
     struct scheduler_limits limits;
     if (!engine->device || !load_model(engine, options, &limits, error)) return false;
-    if (!scheduler_init(&engine->scheduler, &limits, mailbox_sink(&engine->mailbox)))
+    uint64_t secret;
+    if (getentropy(&secret, sizeof secret) != 0)
+        return FAIL(error, "cannot get random bytes: %s", strerror(errno));
+    if (!scheduler_init(&engine->scheduler, &limits, secret, mailbox_sink(&engine->mailbox)))
         return FAIL_NO_MEMORY(error);
     engine->info = describe(engine);
     return true;

@@ -1,11 +1,13 @@
 /* One prompt to continue, and the events that answer it: token ids and numbers, never text. */
 #pragma once
 
+#include "base/text.h"
 #include "kernels/step.h"
 
 enum {
     MAX_LOGIT_BIASES = 1024,
     MAX_STOP_TOKENS = MAX_STEP_BIASES - MAX_LOGIT_BIASES,
+    MAX_CACHE_SALT_BYTES = 1024,
 };
 
 struct sequence;
@@ -23,8 +25,11 @@ struct generation {
     const uint32_t *stop_tokens; /* with the model's end tokens, unless those are ignored */
     uint32_t stop_token_count;
     bool wants_logprobs;
-    bool scores_prompt; /* needs wants_logprobs */
-    uint32_t top_count; /* at most MAX_TOP_LOGPROBS and the vocabulary's size */
+    bool scores_prompt;     /* needs wants_logprobs */
+    uint32_t top_count;     /* at most MAX_TOP_LOGPROBS and the vocabulary's size */
+    struct text cache_salt; /* only those with equal salts share cached prefixes */
+    int64_t priority;       /* the lower goes first */
+    uint32_t place;         /* among the generations of one request, from 0 */
 };
 
 enum event_kind {
@@ -48,5 +53,6 @@ struct generation_event {
     /* Set in EVENT_FINISH, and already in the EVENT_TOKEN that ends the reply: with FINISH_STOP,
      * that token is the stop token. */
     enum finish_reason finish;
+    uint32_t cached_tokens; /* of the prompt, found in the cache when the sequence first started */
     struct token_result result; /* not in EVENT_FINISH */
 };

@@ -110,7 +110,8 @@ void mailbox_take_events(struct mailbox *mailbox,
         next = ticket->next;
         handle(&(struct generation_event){.owner = ticket->sequence.owner,
                                           .kind = EVENT_FINISH,
-                                          .finish = ticket->sequence.finish});
+                                          .finish = ticket->sequence.finish,
+                                          .cached_tokens = ticket->sequence.cached_tokens});
         free_ticket(mailbox, ticket);
     }
     mailbox->taken = outbox.events; /* its memory serves again */

@@ -1,15 +1,17 @@
 /* Decides what each step computes. It sees no clock, thread or device, and allocates nothing after
  * scheduler_init().
  *
- * Sequences are admitted in order of arrival. A step's token budget goes first to those that decode
- * and then to prompts, oldest first. When pages run out, paused sequences lose theirs, then the
- * youngest; they compute their tokens again later, and their events show nothing of it. The pool
- * holds a whole context, so the oldest sequence can always go on.
+ * Sequences are admitted by rank (see scheduler/queues.h), and skip what the cache has of them. A
+ * step's token budget goes first to those that decode and then to prompts. When pages run out,
+ * paused sequences lose theirs, then the last in rank; they later compute again what is no longer
+ * cached, and their events show nothing of it. The pool holds a whole context, so the first in rank
+ * can always go on.
  *
  * Steps run in the order of their planning. So a page or slot that one step gives up can serve any
  * step planned after it, even while the first is in flight. */
 #pragma once
 
+#include "scheduler/queues.h"
 #include "scheduler/step_plan.h"
 
 enum { MAX_STEPS_IN_FLIGHT = 2 };
@@ -20,6 +22,7 @@ struct scheduler_limits {
     uint32_t max_context;
     uint32_t page_count; /* at least the footprint of max_context */
     struct kv_layout layout;
+    bool caches_prefixes;
 };
 
 /* Hears each event as it happens, and must not call the scheduler. After EVENT_FINISH the scheduler
@@ -33,15 +36,18 @@ struct scheduler {
     struct scheduler_limits limits;
     struct event_sink sink;
     struct kv_cache cache;
-    struct sequence *queues[SEQUENCE_STATE_COUNT]; /* oldest first */
-    struct step_plan plans[MAX_STEPS_IN_FLIGHT];   /* a ring */
+    struct queues queues;
+    struct step_plan plans[MAX_STEPS_IN_FLIGHT]; /* a ring */
     uint32_t oldest_plan, steps_in_flight;
-    uint64_t preemption_count;
+    uint64_t turn; /* the latest of any sequence that was admitted */
+    uint64_t arrival_count, preemption_count;
+    uint64_t queried_tokens, cached_tokens; /* of prompts, when they first started */
 };
 
-/* False if memory ran out. Call scheduler_release() even then. */
+/* `secret` must be unknown to clients. False if memory ran out; call scheduler_release() even then.
+ */
 MUST_USE bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
-                             struct event_sink sink);
+                             uint64_t secret, struct event_sink sink);
 void scheduler_release(struct scheduler *scheduler);
 
 /* The caller keeps the sequence alive until its EVENT_FINISH. */
@@ -56,5 +62,6 @@ const struct step *scheduler_plan(struct scheduler *scheduler);
 /* Takes the results of the oldest step in flight. */
 void scheduler_commit(struct scheduler *scheduler, const struct token_result *results);
 
-/* Forgets the steps in flight, and finishes every sequence. */
+/* Forgets the steps in flight, and finishes every sequence. The cache counts on those steps, so
+ * nothing may be planned afterwards. */
 void scheduler_abort(struct scheduler *scheduler, enum finish_reason reason);

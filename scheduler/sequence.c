@@ -47,9 +47,11 @@ bool sequence_init(struct sequence *sequence, const struct generation *generatio
 {
     size_t token_count = (size_t)generation->prompt_length + generation->max_tokens;
     size_t stop_count = generation->stop_token_count;
-    /* One block: tokens, stop tokens, biases. */
-    uint32_t *tokens = malloc((token_count + stop_count) * sizeof(uint32_t) +
-                              (stop_count + generation->bias_count) * sizeof(struct logit_bias));
+    struct text salt = generation->cache_salt;
+    /* One block: tokens, stop tokens, biases, salt. */
+    size_t salt_offset = (token_count + stop_count) * sizeof(uint32_t) +
+                         (stop_count + generation->bias_count) * sizeof(struct logit_bias);
+    uint32_t *tokens = malloc(salt_offset + salt.length);
     if (!tokens) return false;
     *sequence = (struct sequence){
         .owner = owner,
@@ -63,12 +65,22 @@ bool sequence_init(struct sequence *sequence, const struct generation *generatio
         memcpy(tokens, generation->prompt, generation->prompt_length * sizeof *tokens);
     copy_stop_tokens(&sequence->request, tokens + token_count);
     copy_biases(sequence, (void *)(tokens + token_count + stop_count));
+    if (salt.length > 0)
+        sequence->request.cache_salt.data =
+            memcpy((char *)tokens + salt_offset, salt.data, salt.length);
     return true;
 }
 
 void sequence_release(struct sequence *sequence)
 {
     free(sequence->tokens);
+}
+
+void sequence_leave_slot(struct sequence *sequence, struct kv_cache *cache)
+{
+    sequence_publish(sequence, cache);
+    kv_close(cache, sequence->slot);
+    sequence->computed = 0;
 }
 
 static uint32_t reply_length(const struct sequence *sequence)

@@ -2,6 +2,7 @@
  * There are no phases. A prompt, a reply and the recomputing of both are the same work. */
 #pragma once
 
+#include "kvcache/kv_cache.h"
 #include "scheduler/generation.h"
 
 /* Each is one of the scheduler's queues. */
@@ -34,9 +35,14 @@ struct sequence {
     enum finish_reason finish; /* once set, it is in no queue */
 
     enum sequence_state state;
-    uint32_t slot;      /* in the two states that have one */
-    bool was_preempted; /* so it waits at the front, before those that have not started */
-    struct sequence *prev, *next;
+    uint32_t slot;       /* in the two states that have one */
+    bool is_new_in_slot; /* until its first step there */
+    bool has_started;
+    uint32_t cached_tokens;  /* that it skipped when it first started */
+    uint32_t pages_to_start; /* while it waits: as last worked out, or 0 */
+
+    uint64_t turn, arrival;
+    struct sequence *prev, *next, *first_child; /* see scheduler/queues.c */
 };
 
 /* False if memory ran out, and then nothing is held. */
@@ -55,6 +61,26 @@ static inline uint32_t sequence_pending(const struct sequence *sequence)
 {
     return MIN(sequence->planned_length, sequence_position_limit(sequence)) - sequence->computed;
 }
+
+/* The most positions that it may take from the cache. A row whose logits are wanted must run. */
+static inline uint32_t sequence_skippable(const struct sequence *sequence)
+{
+    return sequence->scores_left > 0 ? sequence->planned_scores : sequence->length - 1;
+}
+
+static inline struct kv_prefix sequence_prefix(const struct sequence *sequence, uint32_t length)
+{
+    return (struct kv_prefix){sequence->request.cache_salt, sequence->tokens, length};
+}
+
+/* Lets others find what it has computed, as far as its tokens are known. */
+static inline void sequence_publish(const struct sequence *sequence, struct kv_cache *cache)
+{
+    kv_publish(cache, sequence->slot, sequence->tokens, MIN(sequence->computed, sequence->length));
+}
+
+/* Its pages stay in the cache until they are evicted. */
+void sequence_leave_slot(struct sequence *sequence, struct kv_cache *cache);
 
 /* Whether every score and token that was asked for has come back. */
 bool sequence_is_complete(const struct sequence *sequence);

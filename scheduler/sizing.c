@@ -14,6 +14,7 @@ enum {
 };
 
 #define HOST_CACHE_SHARE 0.5 /* of what the weights leave; the rest is for requests and others */
+#define HOST_PREFIX_BYTES (UINT64_C(4) << 30) /* worth having, though the load needs less */
 #define DEFAULT_GPU_UTILIZATION 0.9
 
 static double mebibytes(uint64_t bytes)
@@ -103,6 +104,16 @@ static bool choose_context(const struct engine_options *options, const struct si
     return true;
 }
 
+/* A cache of prefixes comes to fill its pool. On a GPU nothing else wants that memory. */
+static uint64_t most_default_pages(const struct sizing_facts *facts,
+                                   const struct scheduler_limits *limits)
+{
+    uint64_t load = (uint64_t)limits->max_sequences * kv_pages_for(limits->max_context) *
+                    limits->layout.table_count;
+    if (!limits->caches_prefixes) return load;
+    return facts->is_host ? MAX(load, HOST_PREFIX_BYTES / facts->page_bytes) : MOST_PAGES;
+}
+
 bool sizing_choose(const struct engine_options *options, const struct sizing_facts *facts,
                    struct scheduler_limits *limits, struct error *error)
 {
@@ -111,12 +122,11 @@ bool sizing_choose(const struct engine_options *options, const struct sizing_fac
         !choose_context(options, facts, limits, error))
         return false;
     limits->layout = facts->layout;
-    /* No step can use more rows than this, and no load more pages. */
-    uint64_t sequences = limits->max_sequences;
-    limits->max_rows = (uint32_t)MIN(limits->max_rows, sequences * limits->max_context);
+    limits->caches_prefixes = !options->no_prefix_caching;
+    /* No step can use more rows than this. */
+    limits->max_rows =
+        (uint32_t)MIN(limits->max_rows, (uint64_t)limits->max_sequences * limits->max_context);
     if (!options->kv_cache_memory_bytes)
-        limits->page_count =
-            (uint32_t)MIN(limits->page_count, sequences * kv_pages_for(limits->max_context) *
-                                                  facts->layout.table_count);
+        limits->page_count = (uint32_t)MIN(limits->page_count, most_default_pages(facts, limits));
     return true;
 }

@@ -89,11 +89,13 @@ void step_plan_add(struct step_plan *plan, struct kv_cache *cache, struct sequen
         .token_count = token_count,
         .prompt_length = sequence->request.prompt_length,
         .counts_tokens = sampling_has_penalties(&sequence->request.sampling),
-        .skipped_tokens = sequence->computed == 0 ? sequence->tokens : NULL,
+        .skipped_tokens = sequence->is_new_in_slot ? sequence->tokens : NULL,
     };
     kv_extend(cache, sequence->slot, sequence->computed + token_count, step);
     for (uint32_t i = 0; i < token_count; i++)
         add_row(step, sequence);
     if (sequence->computed == sequence->planned_length) add_sample(step, sequence);
+    sequence_publish(sequence, cache);
+    sequence->is_new_in_slot = false;
     sequence->steps_in_flight++;
 }

@@ -1,7 +1,6 @@
 /* Writes sequences into a `struct step`, and remembers which they were. */
 #pragma once
 
-#include "kvcache/kv_cache.h"
 #include "scheduler/sequence.h"
 
 struct step_plan {
@@ -17,6 +16,6 @@ void step_plan_release(struct step_plan *plan);
 void step_plan_clear(struct step_plan *plan);
 
 /* Adds the sequence's next `token_count` pending positions and counts them as computed. Takes the
- * pages that they need, which must be free. */
+ * pages that they need, which must be available, and publishes those that they fill. */
 void step_plan_add(struct step_plan *plan, struct kv_cache *cache, struct sequence *sequence,
                    uint32_t token_count);

@@ -13,3 +13,6 @@ foreach(build avx2 avx512f avx512)
     endforeach()
   endif()
 endforeach()
+
+add_executable(scheduler_bench scheduler_bench.c)
+target_link_libraries(scheduler_bench PRIVATE sluice_scheduler)

@@ -1,1 +1,2 @@
-sluice_test(kv_cache_test sluice_kvcache)
+sluice_test(id_pool_test sluice_kvcache)
+sluice_test(prefix_index_test sluice_kvcache)

@@ -1,7 +1,9 @@
-add_library(sluice_test_simulation STATIC fake_device.c simulation.c)
+add_library(sluice_test_simulation STATIC audit.c fake_device.c simulation.c)
 target_link_libraries(sluice_test_simulation PUBLIC sluice_scheduler PkgConfig::CMOCKA)
 
 sluice_test(scheduler_test sluice_test_simulation)
+sluice_test(prefix_cache_test sluice_test_simulation)
+sluice_test(queues_test sluice_scheduler)
 sluice_test(simulation_test sluice_test_simulation)
 sluice_test(sizing_test sluice_scheduler)
 sluice_test(engine_test sluice_scheduler)

@@ -41,7 +41,7 @@ static bool spy_submit(struct backend *backend, const struct step *step, forward
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     spy.saw_signals |= !sigismember(&blocked, SIGTERM);
     for (uint32_t i = 0; i < step->sequence_count; i++)
-        spy.start_count += step->sequences[i].position == 0;
+        spy.start_count += step->sequences[i].skipped_tokens != NULL;
     if (!spy.real_backend->submit(backend, step, forward, model)) return false;
     memcpy(spy.results[spy.submit_count++ % 2], spy.real_backend->wait(backend),
            step->output_count * sizeof(struct token_result));

@@ -4,8 +4,6 @@
 
 #include "tests/scheduler/simulation.h"
 
-#define PAGE SLUICE_PAGE_TOKENS
-
 static void add(struct simulation *simulation, struct client *client, uint32_t prompt_length,
                 uint32_t max_tokens)
 {
@@ -25,7 +23,7 @@ static void a_long_prompt_takes_only_the_budget_that_decodes_leave(void **state)
     (void)state;
     struct simulation simulation;
     struct client decoder, newcomer;
-    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL, false}, 1);
     add(&simulation, &decoder, 3, 50);
     simulation_step(&simulation);
     add(&simulation, &newcomer, 150, 1);
@@ -43,7 +41,7 @@ static void the_next_step_is_planned_before_its_token_is_known(void **state)
     (void)state;
     struct simulation simulation;
     struct client client;
-    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL}, 2);
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL, false}, 2);
     add(&simulation, &client, 3, 10);
     simulation_step(&simulation);
     for (uint32_t i = 1; i < 10; i++)
@@ -58,14 +56,45 @@ static void a_cancelled_sequence_frees_its_pages_at_once(void **state)
     (void)state;
     struct simulation simulation;
     struct client client;
-    simulation_init(&simulation, (struct scheduler_limits){1, 40, 400, 13, ALL_FULL}, 2);
+    simulation_init(&simulation, (struct scheduler_limits){1, 40, 400, 13, ALL_FULL, false}, 2);
     add(&simulation, &client, 300, 100);
     simulation_step(&simulation);
     simulation_cancel(&simulation, &client);
-    assert_int_equal(kv_free_pages(&simulation.scheduler.cache), 13);
+    assert_int_equal(kv_available_pages(&simulation.scheduler.cache), 13);
     assert_null(simulation_step(&simulation));
     assert_int_equal(client.finish, FINISH_CANCELLED);
     simulation_release(&simulation);
+}
+
+/* The cancel comes after each number of steps: while its sequence is queued, between chunks,
+ * decoding, preempted and readmitted, and each of those paused. */
+static void a_cancel_in_any_state_ends_the_work_and_frees_the_pages(void **state)
+{
+    (void)state;
+    bool seen[SEQUENCE_STATE_COUNT] = {0}, seen_preempted = false;
+    for (uint32_t run = 0; run < 2 * 200; run++) {
+        struct simulation simulation;
+        struct client other, client;
+        simulation_init(&simulation,
+                        (struct scheduler_limits){2, 24, 288, 12, ALTERNATING(40), true}, 2);
+        add(&simulation, &other, 30, 150);
+        add(&simulation, &client, 70, 200);
+        for (uint32_t i = 0; i < run / 2; i++)
+            simulation_step(&simulation);
+        simulation_pause(&simulation, &client, run % 2);
+        seen[client.sequence->state] = true;
+        seen_preempted |=
+            client.sequence->has_started && client.sequence->state == SEQUENCE_WAITING;
+        simulation_cancel(&simulation, &client);
+        const struct step *step = simulation_step(&simulation);
+        assert_true(!step || step->sequence_count == 1);
+        assert_int_equal(client.finish, FINISH_CANCELLED);
+        finish(&simulation);
+        assert_int_equal(other.finish, FINISH_LENGTH);
+    }
+    assert_true(seen_preempted);
+    for (size_t i = 0; i < COUNT_OF(seen); i++)
+        assert_true(seen[i]);
 }
 
 static void a_paused_sequence_keeps_its_slot_until_another_needs_it(void **state)
@@ -73,7 +102,7 @@ static void a_paused_sequence_keeps_its_slot_until_another_needs_it(void **state
     (void)state;
     struct simulation simulation;
     struct client slow, other;
-    simulation_init(&simulation, (struct scheduler_limits){1, 64, 400, 100, ALL_FULL}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){1, 64, 400, 100, ALL_FULL, false}, 1);
     add(&simulation, &slow, 40, 20);
     simulation_step(&simulation);
     simulation_pause(&simulation, &slow, true);
@@ -97,7 +126,7 @@ static void a_full_pool_does_not_thrash(void **state)
     for (uint32_t in_flight = 1; in_flight <= MAX_STEPS_IN_FLIGHT; in_flight++) {
         struct simulation simulation;
         struct client clients[COUNT];
-        simulation_init(&simulation, (struct scheduler_limits){COUNT, 24, 400, 20, ALL_FULL},
+        simulation_init(&simulation, (struct scheduler_limits){COUNT, 24, 400, 20, ALL_FULL, false},
                         in_flight);
         for (uint32_t i = 0; i < COUNT; i++)
             add(&simulation, &clients[i], PROMPT, REPLY);
@@ -113,7 +142,7 @@ static void nothing_is_admitted_that_would_soon_be_preempted(void **state)
     (void)state;
     struct simulation simulation;
     struct client clients[2];
-    simulation_init(&simulation, (struct scheduler_limits){4, 64, 2 * PAGE, 2, ALL_FULL}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){4, 64, 2 * PAGE, 2, ALL_FULL, false}, 1);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         add(&simulation, &clients[i], PAGE - 2, 10);
     simulation_drain(&simulation);
@@ -126,7 +155,7 @@ static void a_preempted_sequence_goes_before_those_that_have_not_started(void **
     (void)state;
     struct simulation simulation;
     struct client clients[3];
-    simulation_init(&simulation, (struct scheduler_limits){2, 64, 4 * PAGE, 4, ALL_FULL}, 1);
+    simulation_init(&simulation, (struct scheduler_limits){2, 64, 4 * PAGE, 4, ALL_FULL, false}, 1);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         add(&simulation, &clients[i], 4, 3 * PAGE);
     while (clients[1].finish == FINISH_NONE && simulation_step(&simulation))
@@ -140,7 +169,8 @@ static void a_prompt_that_needs_the_whole_pool_is_not_overtaken(void **state)
     (void)state;
     struct simulation simulation;
     struct client first, large, later;
-    simulation_init(&simulation, (struct scheduler_limits){4, 64, 10 * PAGE, 10, ALL_FULL}, 2);
+    simulation_init(&simulation, (struct scheduler_limits){4, 64, 10 * PAGE, 10, ALL_FULL, false},
+                    2);
     add(&simulation, &first, 4, 30);
     add(&simulation, &large, 10 * PAGE - 1, 1);
     add(&simulation, &later, 4, 30);
@@ -150,6 +180,55 @@ static void a_prompt_that_needs_the_whole_pool_is_not_overtaken(void **state)
     }
     assert_int_equal(large.token_count, 1);
     assert_int_equal(simulation.scheduler.preemption_count, 0);
+    finish(&simulation);
+}
+
+static void a_lower_priority_value_goes_first_and_is_preempted_last(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client ordinary, waiting, urgent;
+    simulation_init(&simulation, (struct scheduler_limits){2, 64, 4 * PAGE, 4, ALL_FULL, false}, 1);
+    add(&simulation, &ordinary, 4, 3 * PAGE);
+    simulation_step(&simulation);
+    add(&simulation, &waiting, 4, 1);
+    client_init(&urgent, 0, 4, 3 * PAGE);
+    urgent.request.priority = -1;
+    simulation_add(&simulation, &urgent);
+    for (uint32_t i = 1; i <= 3 * PAGE; i++) {
+        simulation_step(&simulation);
+        assert_int_equal(urgent.token_count, i);
+    }
+    assert_int_equal(simulation.scheduler.preemption_count, 1);
+    assert_int_equal(ordinary.finish, FINISH_NONE);
+    assert_int_equal(waiting.token_count, 0);
+    finish(&simulation);
+}
+
+static void a_request_with_many_prompts_and_a_stream_of_others_take_turns(void **state)
+{
+    (void)state;
+    enum { MANY = 160, MOST_WAIT = 40 };
+    static struct client batch[MANY], others[2];
+    struct simulation simulation;
+    simulation_init(&simulation, (struct scheduler_limits){1, 64, PAGE, 4, ALL_FULL, false}, 1);
+    for (uint32_t i = 0; i < MANY; i++) {
+        client_init(&batch[i], i, 4, 1);
+        batch[i].request.place = i;
+        simulation_add(&simulation, &batch[i]);
+    }
+    uint32_t added_at[COUNT_OF(others)] = {0};
+    for (uint32_t step = 0; batch[MANY - 1].finish == FINISH_NONE; step++) {
+        for (size_t i = 0; i < COUNT_OF(others); i++) {
+            if (!others[i].sequence) {
+                add(&simulation, &others[i], 4, 1);
+                added_at[i] = step;
+            }
+            assert_true(step - added_at[i] < MOST_WAIT);
+        }
+        assert_true(step < 2 * MANY);
+        simulation_step(&simulation);
+    }
     finish(&simulation);
 }
 
@@ -167,10 +246,11 @@ static void a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers(void 
     struct backend_shape shape = {.layer_count = 24, .window = 128};
     for (uint32_t layer = 0; layer < shape.layer_count; layer += 2)
         shape.layer_kinds[layer] = LAYER_WINDOW;
-    struct scheduler_limits limits = {4, 512, PROMPT + REPLY, PAGE_COUNT, kv_layout_of(&shape)};
+    struct scheduler_limits limits = {4,   512, PROMPT + REPLY, PAGE_COUNT, kv_layout_of(&shape),
+                                      true};
     struct scheduler scheduler;
     struct sequence sequence;
-    assert_true(scheduler_init(&scheduler, &limits, (struct event_sink){ignore, NULL}));
+    assert_true(scheduler_init(&scheduler, &limits, 0, (struct event_sink){ignore, NULL}));
     assert_true(sequence_init(
         &sequence,
         &(struct generation){.prompt = prompt, .prompt_length = PROMPT, .max_tokens = REPLY},
@@ -178,7 +258,7 @@ static void a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers(void 
     scheduler_add(&scheduler, &sequence);
     while (scheduler_plan(&scheduler)) {
         uint32_t held =
-            (PAGE_COUNT - kv_free_pages(&scheduler.cache)) * limits.layout.layers_per_page;
+            (PAGE_COUNT - kv_available_pages(&scheduler.cache)) * limits.layout.layers_per_page;
         if (sequence.computed > PROMPT)
             assert_in_range(100 * held, 50 * (PROMPT / PAGE) * shape.layer_count,
                             52 * (PROMPT / PAGE) * shape.layer_count);
@@ -190,22 +270,24 @@ static void a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers(void 
 }
 
 /* The middle of both queues is made unreadable, so a walk over either would crash. */
-static void planning_never_walks_the_waiting_or_the_paused(void **state)
+static void a_step_of_decodes_walks_neither_the_waiting_nor_the_paused(void **state)
 {
     (void)state;
     enum { COUNT = 4096, GUARD_BYTES = 1 << 16 };
     struct scheduler scheduler;
-    assert_true(scheduler_init(&scheduler, &(struct scheduler_limits){4, 16, 100, 10, ALL_FULL},
+    assert_true(scheduler_init(&scheduler,
+                               &(struct scheduler_limits){4, 16, 100, 10, ALL_FULL, false}, 0,
                                (struct event_sink){ignore, NULL}));
     struct sequence *sequences =
         aligned_alloc(GUARD_BYTES, ROUND_UP(COUNT * sizeof *sequences, GUARD_BYTES));
     struct client client;
-    client_init(&client, 0, 2, 2);
+    client_init(&client, 0, 2, 30);
     for (uint32_t i = 0; i < COUNT; i++) {
         assert_true(sequence_init(&sequences[i], &client.request, NULL));
         scheduler_add(&scheduler, &sequences[i]);
         scheduler_pause(&scheduler, &sequences[i], i % 2);
     }
+    assert_non_null(scheduler_plan(&scheduler)); /* which fills the slots */
     char *guard = (char *)sequences + GUARD_BYTES;
     assert_int_equal(mprotect(guard, GUARD_BYTES, PROT_NONE), 0);
     for (uint32_t i = 0; i < 20; i++) {
@@ -230,8 +312,11 @@ int main(void)
         cmocka_unit_test(nothing_is_admitted_that_would_soon_be_preempted),
         cmocka_unit_test(a_preempted_sequence_goes_before_those_that_have_not_started),
         cmocka_unit_test(a_prompt_that_needs_the_whole_pool_is_not_overtaken),
+        cmocka_unit_test(a_lower_priority_value_goes_first_and_is_preempted_last),
+        cmocka_unit_test(a_request_with_many_prompts_and_a_stream_of_others_take_turns),
+        cmocka_unit_test(a_cancel_in_any_state_ends_the_work_and_frees_the_pages),
         cmocka_unit_test(a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers),
-        cmocka_unit_test(planning_never_walks_the_waiting_or_the_paused),
+        cmocka_unit_test(a_step_of_decodes_walks_neither_the_waiting_nor_the_paused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,14 @@
 #include "tests/scheduler/simulation.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "tests/scheduler/audit.h"
 
 void client_init(struct client *client, uint64_t seed, uint32_t prompt_length, uint32_t max_tokens)
 {
     *client = (struct client){.request = {
-                                  .prompt = client->prompt,
+                                  .prompt = client->tokens,
                                   .prompt_length = prompt_length,
                                   .max_tokens = max_tokens,
                                   .sampling = {.key = seed, .repetition_penalty = 1},
@@ -13,7 +16,12 @@ void client_init(struct client *client, uint64_t seed, uint32_t prompt_length, u
                                   .stop_tokens = client->stop_tokens,
                               }};
     for (uint32_t i = 0; i < prompt_length; i++)
-        client->prompt[i] = random_bits(seed, i) % FAKE_VOCAB_SIZE;
+        client->tokens[i] = random_bits(seed, i) % FAKE_VOCAB_SIZE;
+}
+
+void client_share(struct client *client, const struct client *earlier, uint32_t token_count)
+{
+    memcpy(client->tokens, earlier->tokens, token_count * sizeof *client->tokens);
 }
 
 static bool stops_on(const struct client *client, uint32_t token)
@@ -41,16 +49,13 @@ static uint32_t expected_biases(const struct client *client, struct logit_bias *
 static struct token_result expected_result(struct client *client, uint32_t position)
 {
     const struct generation *request = &client->request;
-    for (; client->digested <= position; client->digested++) {
-        bool in_prompt = client->digested < request->prompt_length;
-        client->digest = random_bits(client->digest, in_prompt ? client->prompt[client->digested]
-                                                               : client->last_token);
-    }
+    for (; client->digested <= position; client->digested++)
+        client->digest = random_bits(client->digest, client->tokens[client->digested]);
     struct logit_bias biases[2 * CLIENT_MAX_LISTED];
     struct step_output output = {.wants_logprobs = request->wants_logprobs,
                                  .top_count = request->top_count};
     if (position + 1 < request->prompt_length) {
-        output.target = client->prompt[position + 1];
+        output.target = client->tokens[position + 1];
     } else {
         output.target = TOKEN_TO_SAMPLE;
         output.sampling = request->sampling;
@@ -83,9 +88,9 @@ static void check_token(struct client *client, const struct generation_event *ev
     struct token_result want =
         expected_result(client, request->prompt_length - 1 + client->token_count);
     assert_memory_equal(&event->result, &want, sizeof want);
-    client->last_token = want.chosen.token;
+    client->tokens[request->prompt_length + client->token_count] = want.chosen.token;
     if (++client->token_count == request->max_tokens) client->announced = FINISH_LENGTH;
-    if (stops_on(client, client->last_token)) client->announced = FINISH_STOP;
+    if (stops_on(client, want.chosen.token)) client->announced = FINISH_STOP;
     assert_int_equal(event->finish, client->announced);
 }
 
@@ -96,7 +101,7 @@ static enum finish_reason expected_finish(const struct client *client)
     if (client->announced != FINISH_NONE) return client->announced;
     if (is_scored && request->max_tokens == 0) return FINISH_LENGTH;
     uint32_t next_row = is_scored ? request->prompt_length - 1 : client->score_count;
-    return client->prompt[next_row] == FAKE_POISON_TOKEN ? FINISH_NOT_FINITE : FINISH_NONE;
+    return client->tokens[next_row] == FAKE_POISON_TOKEN ? FINISH_NOT_FINITE : FINISH_NONE;
 }
 
 static void check_finish(struct client *client, const struct generation_event *event)
@@ -118,6 +123,8 @@ static void check_event(void *context, struct sequence *sequence,
     struct simulation *simulation = context;
     struct client *client = event->owner;
     assert_ptr_equal(sequence, client->sequence);
+    assert_true(event->cached_tokens < client->request.prompt_length);
+    client->cached_tokens = event->cached_tokens;
     if (event->kind == EVENT_PROMPT_SCORE) check_score(client, event);
     if (event->kind == EVENT_TOKEN) check_token(client, event);
     if (event->kind == EVENT_FINISH) check_finish(client, event);
@@ -128,7 +135,7 @@ void simulation_init(struct simulation *simulation, struct scheduler_limits limi
                      uint32_t steps_in_flight)
 {
     *simulation = (struct simulation){.steps_in_flight = steps_in_flight};
-    assert_true(scheduler_init(&simulation->scheduler, &limits,
+    assert_true(scheduler_init(&simulation->scheduler, &limits, 0,
                                (struct event_sink){check_event, simulation}));
     fake_device_init(&simulation->device, &limits);
     for (size_t i = 0; i < MAX_STEPS_IN_FLIGHT; i++)
@@ -139,7 +146,7 @@ void simulation_release(struct simulation *simulation)
 {
     const struct scheduler *scheduler = &simulation->scheduler;
     assert_int_equal(simulation->unfinished_count, 0);
-    assert_int_equal(kv_free_pages(&scheduler->cache), scheduler->limits.page_count);
+    assert_int_equal(kv_available_pages(&scheduler->cache), scheduler->limits.page_count);
     assert_int_equal(kv_free_slots(&scheduler->cache), scheduler->limits.max_sequences);
     scheduler_release(&simulation->scheduler);
     fake_device_release(&simulation->device);
@@ -165,20 +172,6 @@ void simulation_pause(struct simulation *simulation, struct client *client, bool
 {
     client->paused = paused;
     if (client->sequence) scheduler_pause(&simulation->scheduler, client->sequence, paused);
-}
-
-/* Every page is free or in the table of a live sequence, which holds only what it will read. */
-static void audit(const struct scheduler *scheduler)
-{
-    const struct kv_cache *cache = &scheduler->cache;
-    assert_true(kv_audit(cache));
-    uint32_t held = 0;
-    for (int state = SEQUENCE_RUNNING; state <= SEQUENCE_PAUSED_IN_SLOT; state++)
-        for (const struct sequence *each = scheduler->queues[state]; each; each = each->next)
-            held +=
-                kv_pages_for(each->computed) * cache->layout.table_count -
-                kv_window_start(&cache->layout, each->computed) * kv_window_tables(&cache->layout);
-    assert_int_equal(held + kv_free_pages(cache), scheduler->limits.page_count);
 }
 
 const struct step *simulation_step(struct simulation *simulation)

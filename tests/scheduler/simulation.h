@@ -5,13 +5,18 @@
 #include "tests/scheduler/fake_device.h"
 #include "tests/support/testing.h"
 
-#define ALL_FULL ((struct kv_layout){.table_count = 1, .full_table_count = 1})
+#define PAGE SLUICE_PAGE_TOKENS
 
-enum { CLIENT_MAX_TOKENS = 400, CLIENT_MAX_LISTED = 4 };
+#define ALL_FULL ((struct kv_layout){24, 1, 1, 0})
+#define ALTERNATING(window) ((struct kv_layout){12, 2, 1, window})
+#define MOSTLY_WINDOW(window) ((struct kv_layout){4, 7, 1, window}) /* Gemma 3: 22 and 4 */
+#define ALL_WINDOW(window) ((struct kv_layout){32, 1, 0, window})
+
+enum { CLIENT_MAX_TOKENS = 2048, CLIENT_MAX_LISTED = 4 };
 
 struct client {
     struct generation request;
-    uint32_t prompt[CLIENT_MAX_TOKENS];
+    uint32_t tokens[CLIENT_MAX_TOKENS]; /* the prompt, then the reply */
     uint32_t stop_tokens[CLIENT_MAX_LISTED];
     struct logit_bias biases[CLIENT_MAX_LISTED];
 
@@ -19,8 +24,8 @@ struct client {
     bool cancelled, paused;
 
     uint64_t digest; /* of the first `digested` tokens */
-    uint32_t digested, last_token;
-    uint32_t score_count, token_count;
+    uint32_t digested;
+    uint32_t score_count, token_count, cached_tokens;
     enum finish_reason announced, finish; /* by its last token, and by its finish event */
 };
 
@@ -40,6 +45,8 @@ void simulation_release(struct simulation *simulation);
 
 /* Makes a plain request with a seeded prompt, which the caller may change before it is added. */
 void client_init(struct client *client, uint64_t seed, uint32_t prompt_length, uint32_t max_tokens);
+/* Starts its prompt like the prompt and reply of another. */
+void client_share(struct client *client, const struct client *earlier, uint32_t token_count);
 void simulation_add(struct simulation *simulation, struct client *client);
 void simulation_cancel(struct simulation *simulation, struct client *client);
 void simulation_pause(struct simulation *simulation, struct client *client, bool paused);

@@ -1,32 +1,44 @@
-/* Seeded runs of arrivals, cancels and pauses against tiny pools. */
+/* Seeded runs of arrivals, shared prefixes, cancels and pauses against tiny pools.
+ *
+ *   simulation_test [REQUESTS] */
 #include "tests/scheduler/simulation.h"
 
-enum { SEED_COUNT = 600, CLIENT_COUNT = 30 };
+#include <inttypes.h>
+#include <stdlib.h>
 
-struct tally {
-    uint64_t preemptions, finishes[FINISH_ENGINE_FAILED + 1];
+#ifdef __SANITIZE_ADDRESS__
+enum { DEFAULT_REQUESTS = 20000 };
+#else
+enum { DEFAULT_REQUESTS = 100000 };
+#endif
+enum { CLIENT_COUNT = 40 };
+
+struct campaign {
+    uint64_t seed, seed_count;
+    uint64_t steps, preemptions, hits, finishes[FINISH_ENGINE_FAILED + 1];
 };
 
-/* No window, alternating, Gemma 3's 22 window layers and 4 full ones, or all window. */
+/* Half of the windows end on or beside the end of a page. */
 static struct kv_layout roll_layout(struct dice *dice)
 {
-    static const struct kv_layout layouts[] = {
-        {24, 1, 1, 0}, {12, 2, 1, 0}, {4, 7, 1, 0}, {32, 1, 0, 0}};
-    struct kv_layout layout = layouts[dice_between(dice, 0, COUNT_OF(layouts) - 1)];
-    layout.window = dice_one_in(dice, 2)
-                        ? dice_between(dice, 1, 100)
-                        : dice_between(dice, 1, 3) * SLUICE_PAGE_TOKENS + dice_between(dice, 0, 2);
-    return layout;
+    uint32_t window = dice_between(dice, 1, 3) * PAGE;
+    window = dice_one_in(dice, 2) ? dice_between(dice, 1, window)
+                                  : dice_between(dice, window, window + 2);
+    struct kv_layout layouts[] = {ALL_FULL, ALTERNATING(window), MOSTLY_WINDOW(window),
+                                  ALL_WINDOW(window)};
+    return layouts[dice_between(dice, 0, COUNT_OF(layouts) - 1)];
 }
 
 static struct scheduler_limits roll_limits(struct dice *dice)
 {
     struct scheduler_limits limits = {.max_sequences = dice_between(dice, 1, 10)};
-    limits.max_rows = limits.max_sequences + dice_between(dice, 0, dice_one_in(dice, 2) ? 4 : 150);
-    limits.max_context = dice_between(dice, 2, 200);
+    limits.max_rows = limits.max_sequences + dice_between(dice, 0, dice_one_in(dice, 4) ? 4 : 150);
+    limits.max_context = dice_between(dice, dice_one_in(dice, 8) ? 2 : 150, 300);
     limits.layout = roll_layout(dice);
+    uint32_t spare_blocks = dice_one_in(dice, 3) ? 40 : 8;
     limits.page_count = (uint32_t)kv_footprint(&limits.layout, limits.max_context) +
-                        dice_between(dice, 0, 8 * limits.layout.table_count);
+                        dice_between(dice, 0, spare_blocks * limits.layout.table_count);
+    limits.caches_prefixes = !dice_one_in(dice, 8);
     return limits;
 }
 
@@ -44,72 +56,100 @@ static void roll_token_lists(struct dice *dice, struct client *client)
 
 static void roll_client(struct dice *dice, struct client *client, uint32_t max_context)
 {
-    uint32_t longest = dice_one_in(dice, 2) ? max_context : MIN(max_context, 8);
+    uint32_t longest = dice_one_in(dice, 8) ? MIN(max_context, 8) : max_context;
     uint32_t prompt_length = dice_between(dice, 1, longest), room = max_context - prompt_length;
     client_init(client, random_bits(dice->seed, dice->count++), prompt_length,
-                dice_one_in(dice, 4) ? room : dice_between(dice, 0, room));
+                dice_one_in(dice, 8)
+                    ? room
+                    : dice_between(dice, 0, dice_one_in(dice, 4) ? room : MIN(room, 40)));
     struct generation *request = &client->request;
     if (dice_one_in(dice, 8)) request->max_tokens = dice_between(dice, 0, MIN(room, 1));
     if (dice_one_in(dice, 3)) request->min_tokens = dice_between(dice, 0, request->max_tokens);
     if (dice_one_in(dice, 3)) request->sampling.frequency_penalty = 1;
     request->wants_logprobs = dice_one_in(dice, 2);
-    request->scores_prompt = request->wants_logprobs && dice_one_in(dice, 2);
+    request->scores_prompt = request->wants_logprobs && dice_one_in(dice, 3);
     request->top_count = request->wants_logprobs ? dice_between(dice, 0, MAX_TOP_LOGPROBS) : 0;
-    if (dice_one_in(dice, 10))
-        client->prompt[dice_between(dice, 0, prompt_length - 1)] = FAKE_POISON_TOKEN;
+    if (dice_one_in(dice, 40))
+        client->tokens[dice_between(dice, 0, prompt_length - 1)] = FAKE_POISON_TOKEN;
+    if (dice_one_in(dice, 4)) request->priority = (int64_t)dice_between(dice, 0, 2) - 1;
+    if (dice_one_in(dice, 4)) request->place = dice_between(dice, 0, 100);
+    if (dice_one_in(dice, 8)) request->cache_salt = (struct text){"salt", dice_between(dice, 3, 4)};
     roll_token_lists(dice, client);
 }
 
 static void disturb(struct dice *dice, struct simulation *simulation, struct client *client)
 {
-    if (dice_one_in(dice, 25)) simulation_cancel(simulation, client);
+    if (dice_one_in(dice, 80)) simulation_cancel(simulation, client);
     if (dice_one_in(dice, client->paused ? 1 : 3))
         simulation_pause(simulation, client, !client->paused);
 }
 
-static void run_seed(uint64_t seed, struct tally *tally)
+/* A next turn, a fork or a repeat. Some differ in one token and then agree again. */
+static void roll_sharing(struct dice *dice, struct client *client, const struct client *earlier)
+{
+    uint32_t length =
+        MIN(client->request.prompt_length, earlier->request.prompt_length + earlier->token_count);
+    client_share(client, earlier, dice_one_in(dice, 3) ? dice_between(dice, 0, length) : length);
+    if (dice_one_in(dice, 8)) client->tokens[dice_between(dice, 0, length - 1)] = 0;
+}
+
+static void run_seed(struct campaign *campaign)
 {
     static struct client clients[CLIENT_COUNT];
-    struct dice dice = {.seed = seed};
+    struct dice dice = {.seed = campaign->seed};
     struct scheduler_limits limits = roll_limits(&dice);
     struct simulation simulation;
     simulation_init(&simulation, limits, dice_between(&dice, 1, MAX_STEPS_IN_FLIGHT));
 
     uint32_t steps_per_arrival = dice_between(&dice, 1, 30);
-    for (uint32_t arrived = 0; arrived < CLIENT_COUNT; simulation_step(&simulation)) {
+    for (uint32_t arrived = 0; arrived < CLIENT_COUNT;) {
         if (arrived > 0) disturb(&dice, &simulation, &clients[dice_between(&dice, 0, arrived - 1)]);
-        if (!dice_one_in(&dice, steps_per_arrival)) continue;
-        roll_client(&dice, &clients[arrived], limits.max_context);
-        simulation_add(&simulation, &clients[arrived++]);
+        if (dice_one_in(&dice, steps_per_arrival)) {
+            roll_client(&dice, &clients[arrived], limits.max_context);
+            if (arrived > 0 && !dice_one_in(&dice, 8))
+                roll_sharing(&dice, &clients[arrived],
+                             &clients[dice_between(&dice, MAX(arrived, 4) - 4, arrived - 1)]);
+            simulation_add(&simulation, &clients[arrived++]);
+            if (dice_one_in(&dice, 2)) continue;
+        }
+        simulation_step(&simulation);
     }
     if (dice_one_in(&dice, 10)) scheduler_abort(&simulation.scheduler, FINISH_ENGINE_FAILED);
     for (uint32_t i = 0; i < CLIENT_COUNT; i++)
         simulation_pause(&simulation, &clients[i], false);
     simulation_drain(&simulation);
 
-    tally->preemptions += simulation.scheduler.preemption_count;
-    for (uint32_t i = 0; i < CLIENT_COUNT; i++)
-        tally->finishes[clients[i].finish]++;
+    campaign->steps += simulation.planned_steps;
+    campaign->preemptions += simulation.scheduler.preemption_count;
+    for (uint32_t i = 0; i < CLIENT_COUNT; i++) {
+        campaign->finishes[clients[i].finish]++;
+        campaign->hits += clients[i].cached_tokens > 0;
+    }
     simulation_release(&simulation);
 }
 
 static void every_request_gets_exactly_its_own_events_and_returns_its_pages(void **state)
 {
-    uint64_t *seed = *state;
-    struct tally tally = {0};
-    for (*seed = 0; *seed < SEED_COUNT; ++*seed)
-        run_seed(*seed, &tally);
-    assert_true(tally.preemptions > SEED_COUNT);
+    struct campaign *campaign = *state;
+    for (; campaign->seed < campaign->seed_count; campaign->seed++)
+        run_seed(campaign);
+    print_message("%" PRIu64 " requests, %" PRIu64 " steps, %" PRIu64 " hits, %" PRIu64
+                  " preemptions\n",
+                  campaign->seed_count * CLIENT_COUNT, campaign->steps, campaign->hits,
+                  campaign->preemptions);
+    assert_true(campaign->preemptions > campaign->seed_count &&
+                campaign->hits > campaign->seed_count);
     for (int reason = FINISH_STOP; reason <= FINISH_ENGINE_FAILED; reason++)
-        assert_true(tally.finishes[reason] > SEED_COUNT / 10);
+        assert_true(campaign->finishes[reason] > campaign->seed_count / 10);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    uint64_t seed = 0;
+    uint64_t requests = argc > 1 ? strtoull(argv[1], NULL, 10) : DEFAULT_REQUESTS;
+    struct campaign campaign = {.seed_count = DIVIDE_UP(requests, CLIENT_COUNT)};
     const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(
-        every_request_gets_exactly_its_own_events_and_returns_its_pages, &seed)};
+        every_request_gets_exactly_its_own_events_and_returns_its_pages, &campaign)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (failures) print_error("stopped at seed %llu\n", (unsigned long long)seed);
+    if (failures) print_error("stopped at seed %" PRIu64 "\n", campaign.seed);
     return failures;
 }

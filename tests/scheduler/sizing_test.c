@@ -37,15 +37,22 @@ static void assert_refused(struct sizing_facts facts, struct engine_options opti
     assert_error_names(&error, cause);
 }
 
+static void assert_limits(struct scheduler_limits limits, uint32_t sequences, uint32_t rows,
+                          uint32_t context, size_t pages)
+{
+    assert_int_equal(limits.max_sequences, sequences);
+    assert_int_equal(limits.max_rows, rows);
+    assert_int_equal(limits.max_context, context);
+    assert_int_equal(limits.page_count, pages);
+    assert_true(limits.caches_prefixes);
+}
+
 static void defaults_suit_the_device(void **state)
 {
     (void)state;
-    struct scheduler_limits got = choose(host, (struct engine_options){0});
-    struct scheduler_limits want = {64, 512, 8192, 4 * GIB / MIB, host.layout};
-    assert_memory_equal(&got, &want, sizeof want);
-    got = choose(gpu, (struct engine_options){0});
-    want = (struct scheduler_limits){256, 8192, 131072, (72 - 16) * GIB / (4 * MIB), gpu.layout};
-    assert_memory_equal(&got, &want, sizeof want);
+    assert_limits(choose(host, (struct engine_options){0}), 64, 512, 8192, 4 * GIB / MIB);
+    assert_limits(choose(gpu, (struct engine_options){0}), 256, 8192, 131072,
+                  (72 - 16) * GIB / (4 * MIB));
 }
 
 static void one_batch_option_moves_the_default_of_the_other(void **state)
@@ -86,10 +93,15 @@ static void window_layers_let_the_pool_hold_a_longer_context(void **state)
     assert_int_equal(choose(facts, options).max_context, facts.context_length);
 }
 
-static void the_default_pool_is_no_larger_than_the_load_can_use(void **state)
+static void the_default_pool_exceeds_the_load_only_to_cache_prefixes(void **state)
 {
     (void)state;
     struct engine_options options = {.max_num_seqs = 3, .max_model_len = 33};
+    struct sizing_facts large = host;
+    large.memory.free_bytes = 100 * GIB;
+    assert_int_equal(choose(large, options).page_count, 4 * GIB / MIB);
+    assert_int_equal(choose(gpu, options).page_count, (72 - 16) * GIB / (4 * MIB));
+    options.no_prefix_caching = true;
     assert_int_equal(choose(host, options).page_count, 6);
 }
 
@@ -124,7 +136,7 @@ int main(void)
         cmocka_unit_test(one_batch_option_moves_the_default_of_the_other),
         cmocka_unit_test(the_default_context_shrinks_to_the_pool_and_a_given_one_must_fit),
         cmocka_unit_test(window_layers_let_the_pool_hold_a_longer_context),
-        cmocka_unit_test(the_default_pool_is_no_larger_than_the_load_can_use),
+        cmocka_unit_test(the_default_pool_exceeds_the_load_only_to_cache_prefixes),
         cmocka_unit_test(a_gpu_pool_stays_within_its_share_and_what_is_free),
         cmocka_unit_test(what_cannot_fit_is_refused),
     };

@@ -1,0 +1,198 @@
+/* scheduler_plan(): who runs, who is preempted and who is admitted. */
+#include "base/check.h"
+#include "scheduler/scheduler.h"
+
+/* A sequence is admitted only if it and all that run have room for this many more tokens. */
+enum { HEADROOM_TOKENS = SLUICE_PAGE_TOKENS };
+
+/* Preemption */
+
+/* The one that has been paused longest, or else the last in rank. */
+static struct sequence *next_victim(const struct scheduler *scheduler)
+{
+    struct sequence *paused = scheduler->queues.first[SEQUENCE_PAUSED_IN_SLOT];
+    return paused ? paused : scheduler->queues.first[SEQUENCE_RUNNING]->prev;
+}
+
+static void preempt(struct scheduler *scheduler, struct sequence *sequence)
+{
+    sequence_leave_slot(sequence, &scheduler->cache);
+    queues_move(&scheduler->queues, sequence,
+                sequence->state == SEQUENCE_RUNNING ? SEQUENCE_WAITING : SEQUENCE_PAUSED);
+    scheduler->preemption_count++;
+}
+
+/* Preempts until `page_count` pages are available. False if `sequence` itself would be next. */
+static bool make_room(struct scheduler *scheduler, const struct sequence *sequence,
+                      uint32_t page_count)
+{
+    while (kv_available_pages(&scheduler->cache) < page_count) {
+        struct sequence *victim = next_victim(scheduler);
+        if (victim == sequence) return false;
+        preempt(scheduler, victim);
+    }
+    return true;
+}
+
+/* The running */
+
+/* The pages that a sequence lacks for its next token. */
+static uint32_t pages_due(const struct scheduler *scheduler, const struct sequence *sequence)
+{
+    bool is_full = sequence->computed % SLUICE_PAGE_TOKENS == 0;
+    return is_full && sequence_pending(sequence) > 0 ? scheduler->limits.layout.table_count : 0;
+}
+
+/* Adds up to `most_tokens`: those that fit in `page_count` more pages. Returns their number. */
+static uint32_t add_what_fits(struct scheduler *scheduler, struct step_plan *plan,
+                              struct sequence *sequence, uint32_t most_tokens, uint32_t page_count)
+{
+    uint32_t room = kv_reach(&scheduler->cache, sequence->slot, page_count) - sequence->computed;
+    uint32_t token_count = MIN(MIN(sequence_pending(sequence), most_tokens), room);
+    if (token_count > 0) step_plan_add(plan, &scheduler->cache, sequence, token_count);
+    return token_count;
+}
+
+/* Only a next token is worth a preemption; a chunk shrinks to the pages that are left. The last in
+ * rank waits for room with the pages that it has. */
+static void plan_running(struct scheduler *scheduler, struct step_plan *plan)
+{
+    struct sequence *const first = scheduler->queues.first[SEQUENCE_RUNNING];
+    uint32_t prefill_budget = scheduler->limits.max_rows, reserved = 0;
+    const struct sequence *stalled = first;
+    for (; stalled; stalled = stalled->next) {
+        uint32_t due = pages_due(scheduler, stalled);
+        if (due > 0 && !make_room(scheduler, stalled, reserved + due)) break;
+        reserved += due;
+        prefill_budget -= sequence_pending(stalled) == 1;
+    }
+    for (struct sequence *sequence = first; sequence != stalled; sequence = sequence->next) {
+        bool is_prefill = sequence_pending(sequence) > 1;
+        reserved -= pages_due(scheduler, sequence);
+        uint32_t token_count =
+            add_what_fits(scheduler, plan, sequence, is_prefill ? prefill_budget : 1,
+                          kv_available_pages(&scheduler->cache) - reserved);
+        if (is_prefill) prefill_budget -= token_count;
+    }
+}
+
+/* Admission */
+
+struct page_outlook {
+    uint64_t promised; /* to the running */
+    uint64_t paused;   /* the most that preempting the paused can make available */
+};
+
+/* The pages that a sequence lacks for its known tokens and its headroom, given those it has. */
+static uint32_t pages_wanted(const struct scheduler *scheduler, const struct sequence *sequence,
+                             uint32_t held)
+{
+    uint32_t positions =
+        MIN(sequence->planned_length + HEADROOM_TOKENS, sequence_position_limit(sequence));
+    uint64_t footprint = kv_footprint(&scheduler->limits.layout, positions);
+    return footprint > held ? (uint32_t)(footprint - held) : 0;
+}
+
+static uint32_t pages_promised(const struct scheduler *scheduler, const struct sequence *running)
+{
+    return pages_wanted(scheduler, running, kv_held_pages(&scheduler->cache, running->slot));
+}
+
+static struct page_outlook survey_pages(const struct scheduler *scheduler)
+{
+    struct sequence *const *first = scheduler->queues.first;
+    struct page_outlook outlook = {0};
+    for (const struct sequence *each = first[SEQUENCE_RUNNING]; each; each = each->next)
+        outlook.promised += pages_promised(scheduler, each);
+    for (const struct sequence *each = first[SEQUENCE_PAUSED_IN_SLOT]; each; each = each->next)
+        outlook.paused += kv_held_pages(&scheduler->cache, each->slot);
+    return outlook;
+}
+
+/* Finds what a waiting sequence can skip, and preempts the paused until the rest fits. False if it
+ * must wait. What it needed at its last try spares it a look-up in each step until then. */
+static bool make_room_to_start(struct scheduler *scheduler, struct sequence *sequence,
+                               struct page_outlook *outlook, struct kv_match *match)
+{
+    const struct kv_cache *cache = &scheduler->cache;
+    if (outlook->promised + sequence->pages_to_start > kv_available_pages(cache) + outlook->paused)
+        return false;
+    for (;;) {
+        *match = kv_find(cache, sequence_prefix(sequence, sequence_skippable(sequence)));
+        sequence->pages_to_start = pages_wanted(scheduler, sequence, match->busy_pages);
+        uint64_t needed = outlook->promised + sequence->pages_to_start;
+        if (needed <= kv_available_pages(cache) && kv_free_slots(cache) > 0) return true;
+        struct sequence *victim = scheduler->queues.first[SEQUENCE_PAUSED_IN_SLOT];
+        if (!victim || needed > kv_available_pages(cache) + outlook->paused) return false;
+        outlook->paused -= kv_held_pages(cache, victim->slot);
+        preempt(scheduler, victim);
+    }
+}
+
+static void admit(struct scheduler *scheduler, struct step_plan *plan, struct sequence *sequence,
+                  struct kv_match match)
+{
+    sequence->computed = match.blocks * SLUICE_PAGE_TOKENS;
+    sequence->slot =
+        kv_open(&scheduler->cache, sequence_prefix(sequence, sequence->request.prompt_length),
+                match, &plan->step);
+    sequence->is_new_in_slot = true;
+    sequence->pages_to_start = 0;
+    if (!sequence->has_started) {
+        sequence->has_started = true;
+        sequence->cached_tokens = sequence->computed;
+        scheduler->queried_tokens += sequence->request.prompt_length;
+        scheduler->cached_tokens += sequence->cached_tokens;
+    }
+    scheduler->turn = MAX(scheduler->turn, sequence->turn);
+    queues_move(&scheduler->queues, sequence, SEQUENCE_RUNNING);
+    uint32_t token_count =
+        add_what_fits(scheduler, plan, sequence, scheduler->limits.max_rows - plan->step.row_count,
+                      kv_available_pages(&scheduler->cache));
+    CHECK(token_count > 0);
+}
+
+/* Nobody overtakes the first. If it was preempted, it may yet have to learn its last token. */
+static struct sequence *next_candidate(const struct scheduler *scheduler,
+                                       const struct step_plan *plan)
+{
+    struct sequence *const *first = scheduler->queues.first;
+    struct sequence *sequence = first[SEQUENCE_WAITING];
+    bool has_chance = sequence && sequence->steps_in_flight == 0 &&
+                      plan->step.row_count < scheduler->limits.max_rows &&
+                      (kv_free_slots(&scheduler->cache) > 0 || first[SEQUENCE_PAUSED_IN_SLOT]);
+    return has_chance ? sequence : NULL;
+}
+
+/* Rows and pages are left only once every running prompt is planned to its end, and so published.
+ * That is why requests which arrive together compute their common prefix once. */
+static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
+{
+    struct sequence *sequence = next_candidate(scheduler, plan);
+    if (!sequence) return;
+    struct page_outlook outlook = survey_pages(scheduler);
+    uint32_t blocks_to_skip = step_skip_limit(scheduler->limits.max_context) / SLUICE_PAGE_TOKENS;
+    for (struct kv_match match; sequence; sequence = next_candidate(scheduler, plan)) {
+        if (!make_room_to_start(scheduler, sequence, &outlook, &match) ||
+            match.blocks > blocks_to_skip)
+            return;
+        blocks_to_skip -= match.blocks;
+        admit(scheduler, plan, sequence, match);
+        outlook.promised += pages_promised(scheduler, sequence);
+    }
+}
+
+const struct step *scheduler_plan(struct scheduler *scheduler)
+{
+    CHECK(scheduler->steps_in_flight < MAX_STEPS_IN_FLIGHT);
+    uint32_t index = (scheduler->oldest_plan + scheduler->steps_in_flight) % MAX_STEPS_IN_FLIGHT;
+    struct step_plan *plan = &scheduler->plans[index];
+    step_plan_clear(plan);
+    plan_running(scheduler, plan);
+    plan_waiting(scheduler, plan);
+    if (plan->step.row_count == 0) return NULL;
+    for (uint32_t i = 0; i < plan->step.sequence_count; i++)
+        kv_slide(&scheduler->cache, plan->members[i]->slot, plan->members[i]->computed);
+    scheduler->steps_in_flight++;
+    return &plan->step;
+}

@@ -16,6 +16,7 @@ struct engine {
     struct model *model;
     struct scheduler scheduler;
     struct mailbox mailbox;
+    struct stats_board board;
 
     pthread_t thread;
     bool started;
@@ -74,6 +75,7 @@ static struct engine_info describe(const struct engine *engine)
     const struct scheduler_limits *limits = &engine->scheduler.limits;
     return (struct engine_info){
         .device = engine->device->description,
+        .is_host = engine->device->is_host,
         .parameter_count = engine->checkpoint.parameter_count,
         .vocab_size = config->vocab_size,
         .max_model_len = limits->max_context,
@@ -107,6 +109,7 @@ struct engine *engine_load(const struct engine_options *options, struct error *e
         return NULL;
     }
     mailbox_init(&engine->mailbox);
+    engine->board = (struct stats_board){.mutex = PTHREAD_MUTEX_INITIALIZER};
     if (load(engine, options, error)) return engine;
     engine_free(engine);
     return NULL;
@@ -120,6 +123,7 @@ static bool advance(struct engine *engine, bool *idle, struct error *error)
 {
     struct scheduler *scheduler = &engine->scheduler;
     const struct step *step = scheduler_plan(scheduler);
+    stats_publish(&engine->board, scheduler, step);
     *idle = scheduler->steps_in_flight == 0;
     if (*idle) return true;
     if (step && !model_submit(engine->model, step, error)) return false;
@@ -220,6 +224,11 @@ void engine_pause(struct engine *engine, struct sequence *sequence, bool paused)
 void engine_take_events(struct engine *engine, void (*handle)(const struct generation_event *event))
 {
     mailbox_take_events(&engine->mailbox, handle);
+}
+
+struct engine_stats engine_stats(struct engine *engine)
+{
+    return stats_read(&engine->board);
 }
 
 const char *engine_failure(struct engine *engine)

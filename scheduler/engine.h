@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "scheduler/generation.h"
+#include "scheduler/stats.h"
 
 struct engine;
 
@@ -22,6 +23,7 @@ struct engine_options {
 
 struct engine_info {
     const char *device; /* "CPU, AVX2, 2 threads" */
+    bool is_host;
     uint64_t parameter_count;
     uint32_t vocab_size;    /* embedding rows: every token id must be below it */
     uint32_t max_model_len; /* prompt and reply together; the pool holds one such sequence */
@@ -54,6 +56,8 @@ void engine_pause(struct engine *engine, struct sequence *sequence, bool paused)
 /* Hands every waiting event to `handle`, in order. `handle` may submit, cancel and pause. */
 void engine_take_events(struct engine *engine,
                         void (*handle)(const struct generation_event *event));
+
+struct engine_stats engine_stats(struct engine *engine);
 
 /* Why the device failed, or NULL. Once it has, every sequence finishes with FINISH_ENGINE_FAILED.
  */

@@ -49,4 +49,5 @@ struct generation_event {
      * that token is the stop token. */
     enum finish_reason finish;
     struct token_result result; /* not in EVENT_FINISH */
+    uint64_t first_step_ns;     /* in the engine's EVENT_FINISH: by CLOCK_MONOTONIC, or 0 if none */
 };

@@ -110,7 +110,8 @@ void mailbox_take_events(struct mailbox *mailbox,
         next = ticket->next;
         handle(&(struct generation_event){.owner = ticket->sequence.owner,
                                           .kind = EVENT_FINISH,
-                                          .finish = ticket->sequence.finish});
+                                          .finish = ticket->sequence.finish,
+                                          .first_step_ns = ticket->sequence.first_step_ns});
         free_ticket(mailbox, ticket);
     }
     mailbox->taken = outbox.events; /* its memory serves again */

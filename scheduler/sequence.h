@@ -15,6 +15,7 @@ enum sequence_state {
 
 struct sequence {
     void *owner;
+    uint64_t first_step_ns; /* kept by the engine: the scheduler has no clock */
     /* Its own copy, with the stop tokens sorted and distinct. `prompt` is `tokens`. */
     struct generation request;
     /* The request's biases, with the stop tokens banned: in force until min_tokens. */

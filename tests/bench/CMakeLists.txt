@@ -13,3 +13,6 @@ foreach(build avx2 avx512f avx512)
     endforeach()
   endif()
 endforeach()
+
+add_executable(attention_bench attention_bench.c)
+target_link_libraries(attention_bench PRIVATE sluice_kernels)

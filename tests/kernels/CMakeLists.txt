@@ -3,6 +3,8 @@ add_subdirectory(cuda)
 sluice_test(dtype_test sluice_base)
 sluice_test(workers_test sluice_cpu)
 
+sluice_test(plan_test sluice_plan)
+
 add_library(sluice_attention_rig STATIC attention_rig.c)
 target_link_libraries(sluice_attention_rig PUBLIC sluice_test_devices)
 sluice_test(attention_test sluice_attention_rig)

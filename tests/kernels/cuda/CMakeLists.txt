@@ -20,11 +20,13 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 add_library(sluice_cuda_on_host STATIC ${sources} host/matmul.cpp)
 target_link_libraries(sluice_cuda_on_host PRIVATE sluice_cuda_emulator sluice_plan OpenMP::OpenMP_C)
 
-add_executable(ptx_test_on_host ptx_test_on_host.cpp)
-target_link_libraries(ptx_test_on_host PRIVATE sluice_cuda_emulator PkgConfig::CMOCKA)
-add_test(NAME ptx_test_on_host COMMAND ptx_test_on_host)
+foreach(test emulator_test ptx_test_on_host)
+  add_executable(${test} ${test}.cpp)
+  target_link_libraries(${test} PRIVATE sluice_cuda_emulator PkgConfig::CMOCKA)
+  add_test(NAME ${test} COMMAND ${test})
+endforeach()
 
-# The same test of the real instructions. It needs a GPU, so CTest does not run it.
+# ptx_test_on_host for the real instructions. It needs a GPU, so CTest does not run it.
 if(TARGET sluice_cuda)
   get_target_property(CMAKE_CUDA_ARCHITECTURES sluice_cuda CUDA_ARCHITECTURES)
   enable_language(CUDA)

@@ -24,9 +24,10 @@ struct split_grid {
 SHARED_INLINE uint32_t split_next(struct split_grid grid, uint32_t position)
 {
     uint32_t keys = grid.first_keys;
-    while (keys < grid.most_keys && position / grid.per_doubling >= keys)
+    if (keys == grid.most_keys) return (position / keys + 1) * keys;
+    while (keys < grid.most_keys && position >= keys * grid.per_doubling)
         keys *= 2;
-    return (position / keys + 1) * keys;
+    return (position | (keys - 1)) + 1;
 }
 
 struct key_range {

@@ -127,15 +127,17 @@ def main() -> None:
     parser.add_argument("attention_bench", help="the benchmark program")
     parser.add_argument("cases", nargs="*", default=DEFAULT_CASES)
     arguments = parser.parse_args()
-    command = [arguments.attention_bench, "cuda", *arguments.cases]
-    ceiling, heading, *rows = subprocess.check_output(command, text=True).splitlines()
 
     print_ceilings()
-    print(ceiling)
-    print(heading, *(f"{name + ' us':>10}" for name in ROUTES), "  vs FA2  vs best")
     decode_gains = []
-    for row in rows:
-        case, own_us = row.split()[0], float(row.split()[1])
+    # Case by case, so that neither side meets a card that a long run has pushed to its power limit.
+    for index, case in enumerate(arguments.cases):
+        command = [arguments.attention_bench, "cuda", case]
+        ceiling, heading, row = subprocess.check_output(command, text=True).splitlines()
+        if index == 0:
+            print(ceiling)
+            print(heading, *(f"{name + ' us':>10}" for name in ROUTES), "  vs FA2  vs best")
+        own_us = float(row.split()[1])
         groups = make_groups(case)
         times = {name: route_us(groups, route) for name, route in ROUTES.items()}
         gain = min(times.values()) / own_us

@@ -8,8 +8,9 @@
 
 enum { STAGING_COUNT = 3 };
 
-/* Small splits give a short context to many multiprocessors; large ones keep the merge short. */
-static const struct split_grid SPLITS = {.first_keys = 128, .most_keys = 1024, .per_doubling = 8};
+/* Small splits give a short context to many multiprocessors, and large ones keep the merge short.
+ * The largest hold this many elements of K for each head. */
+enum { FIRST_SPLIT_KEYS = 128, SPLITS_PER_DOUBLING = 8, MOST_SPLIT_ELEMENTS = 1 << 17 };
 /* Pieces of work for each resident block, so that the last ones to end are short. */
 enum { PIECES_PER_BLOCK = 2 };
 
@@ -60,7 +61,8 @@ static bool init_lists(struct cuda_plan *plan, const struct sluice_plan_options 
         options->format.kv_heads * DIVIDE_UP(group_size, DECODE_BLOCK_ROWS);
     uint32_t decode_rows = MAX(DECODE_BLOCK_ROWS / group_size, 1);
     struct plan_policy policy = {
-        .grid = SPLITS,
+        .grid = {FIRST_SPLIT_KEYS, MOST_SPLIT_ELEMENTS / padded_head_size(head_size),
+                 SPLITS_PER_DOUBLING},
         .decode_rows = decode_rows,
         .prefill_rows = has_prefill_kernel(options) ? PREFILL_BLOCK_ROWS(head_size) : decode_rows,
         .shares = DIVIDE_UP(PIECES_PER_BLOCK * plan->decode_blocks, plan->decode_blocks_per_work),
@@ -170,14 +172,17 @@ static bool launch_call(struct cuda_plan *plan, struct attention_call *call)
     call->scratch = plan->scratch;
     call->format = options->format;
     call->query_heads = options->query_heads;
-    call->group_size = options->query_heads / options->format.kv_heads;
+    call->page_row_bytes = page_row_elements(options->format.head_size) * sizeof(uint16_t);
+    call->group_size = divisor_of(options->query_heads / options->format.kv_heads);
 
     call->work = plan->image->work;
+    call->blocks_per_head = divisor_of(plan->decode_blocks_per_work / options->format.kv_heads);
     call->blocks_per_work = plan->decode_blocks_per_work;
     if (plan->decode_work_count && !launch_decode(plan->base.device, call, plan->decode_blocks))
         return false;
 
     call->work += plan->decode_work_count;
+    call->blocks_per_head = call->group_size;
     call->blocks_per_work = options->query_heads;
     return !plan->prefill_work_count ||
            launch_prefill(plan->base.device, call, plan->prefill_work_count * options->query_heads);

@@ -13,7 +13,7 @@ BEGIN_C
 /* A page is [kv_head][keys, values][SLUICE_PAGE_TOKENS][page_row_elements()] 16-bit elements. */
 enum page_half { PAGE_KEYS, PAGE_VALUES };
 
-/* Rows start on 16 bytes. Their padding is never read. */
+/* Rows start on 16 bytes. A writer fills their padding with zeros. */
 SHARED_INLINE uint32_t page_row_elements(uint32_t head_size)
 {
     return ROUND_UP(head_size, 8);

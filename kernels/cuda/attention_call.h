@@ -42,12 +42,33 @@ struct attention_scratch {
     uint32_t *tickets;   /* [1]: blocks' requests for more work */
 };
 
+/* A GPU has no instruction to divide integers. This is exact while dividend * value < 2^32. */
+struct divisor {
+    uint32_t value;
+    uint64_t multiplier;
+};
+
+static inline struct divisor divisor_of(uint32_t value)
+{
+    struct divisor divisor = {value, DIVIDE_UP((uint64_t)1 << 32, value)};
+    return divisor;
+}
+
+SHARED_INLINE uint32_t divide(uint32_t dividend, struct divisor divisor)
+{
+    return (uint32_t)(dividend * divisor.multiplier >> 32);
+}
+
 struct attention_call {
     const struct attention_batch *batch;
     const struct attention_work *work;
     struct attention_scratch scratch;
     struct sluice_kv_format format;
-    uint32_t query_heads, group_size;
+    uint32_t page_row_bytes;
+    uint32_t query_heads;
+    struct divisor group_size;
+    /* Each piece of work takes this many blocks for each KV head, and for all of them. */
+    struct divisor blocks_per_head;
     uint32_t blocks_per_work;
     struct sluice_input input;
     /* A call either finishes into `output`, or adds `keys` to a state, whose accumulator is then

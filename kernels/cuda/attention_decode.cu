@@ -20,7 +20,6 @@ struct decode {
     static constexpr uint32_t WARP_KEYS = KEYS / KEY_WARPS;
     /* The result is dealt to the threads in slices of four columns. */
     static constexpr uint32_t ROW_SLICES = HEAD / 4, SLICES = ROWS * ROW_SLICES / ATTENTION_THREADS;
-    static constexpr uint32_t PARTIALS_IN_FLIGHT = 16;
 
     using softmax = warp_softmax<TYPE, HEAD, 1, WARP_KEYS, WARP_COLUMNS>;
 
@@ -132,7 +131,7 @@ struct decode {
         const uint32_t *table = call.input.tables + work.tile.table_offset;
         key_walk<KEYS> walk(batch.grid, keys), ahead = walk;
         step_pages<KEYS> first_pages(table, ahead);
-        ahead.advance(batch.grid);
+        ahead.advance(batch.grid, keys.end);
         step_pages<KEYS> second_pages(table, ahead);
         block.template load<TYPE, HEAD>(shared.queries, call, work.tile);
         load_step(shared.stages[0], first_pages);
@@ -140,18 +139,18 @@ struct decode {
         block.describe(shared.rows, call, batch, work.tile);
         start_result();
 
+        key_range plain_keys = block.plain_keys(call, batch, work.tile);
         softmax state;
         state.reset();
-        for (uint32_t turn = 0; !walk.is_over(); turn++, walk.advance(batch.grid)) {
-            ahead.advance(batch.grid);
+        for (uint32_t turn = 0; !walk.is_over(); turn++, walk.advance(batch.grid, keys.end)) {
+            ahead.advance(batch.grid, keys.end);
             step_pages<KEYS> pages(table, ahead);
             stage &current = shared.stages[turn % STAGES];
             uint32_t first_key = key_warp() * WARP_KEYS;
             copy_wait<STAGES - 1>();
             block_barrier();
             state.score(shared.queries, 0, current.step.keys, first_key);
-            state.adjust(call.input, shared.rows, walk.step, walk.first_slot() + first_key);
-            state.weigh(1);
+            state.template weigh<KEYS>(call.input, shared.rows, plain_keys, walk.step, first_key);
             state.add_values(current.step.values, first_key, warp_column());
             block_barrier();
             if (walk.ends_split()) fold_split(state, current);
@@ -205,26 +204,36 @@ struct decode {
         return shared.arrived_last;
     }
 
+    /* All lanes of a warp call this together. */
     DEVICE_METHOD softmax_slice fold_partials(uint32_t row, uint32_t column) const
     {
         size_t index = partial_index(work.tile.first_partial, row);
-        size_t stride = work.tile.row_count * call.query_heads;
+        uint32_t stride = work.tile.row_count * call.query_heads;
         softmax_slice folded = empty_slice();
-        for (uint32_t first = 0; first < work.tile.piece_count; first += PARTIALS_IN_FLIGHT) {
-            softmax_slice partials[PARTIALS_IN_FLIGHT];
+        for (int left = work.tile.piece_count; left > 0; left -= FOLD_LANES) {
+            int place = threadIdx.x % FOLD_LANES;
+            float2 total = {-INFINITY, 0};
+            if (place < left) total = load_from_l2(partial_total(index + place * stride));
+            const float4 *first = partial_accumulator(index, column);
+            float4 accumulators[FOLD_LANES] = {};
 #pragma unroll
-            for (uint32_t i = 0; i < PARTIALS_IN_FLIGHT; i++, index += stride) {
-                partials[i] = empty_slice();
-                if (first + i >= work.tile.piece_count) continue;
-                float2 total = load_from_l2(partial_total(index));
-                partials[i] = {load_from_l2(partial_accumulator(index, column)),
-                               {total.x, total.y}};
-            }
-#pragma unroll
-            for (const softmax_slice &partial : partials)
-                folded = fold(folded, partial);
+            for (int i = 0; i < (int)FOLD_LANES; i++)
+                if (i < left) accumulators[i] = load_from_l2(first + i * stride * ROW_SLICES);
+            folded = fold_together(folded, accumulators, {total.x, total.y});
+            index += FOLD_LANES * stride;
         }
         return folded;
+    }
+
+    DEVICE_METHOD void merge_partials()
+    {
+        uint32_t slices = block.count * ROW_SLICES;
+#pragma unroll 1
+        for (uint32_t i = threadIdx.x; i < ROUND_UP(slices, WARP_LANES); i += ATTENTION_THREADS) {
+            uint32_t row = min(i / ROW_SLICES, block.count - 1), column = i % ROW_SLICES * 4;
+            softmax_slice merged = fold_partials(row, column);
+            if (i < slices) write_slice(merged, row, column);
+        }
     }
 
     DEVICE_METHOD void run()
@@ -238,11 +247,7 @@ struct decode {
                 write_slice(slice, row, column);
             });
         } else if (write_partial()) {
-#pragma unroll 1
-            for (uint32_t i = threadIdx.x; i < block.count * ROW_SLICES; i += ATTENTION_THREADS) {
-                uint32_t row = i / ROW_SLICES, column = i % ROW_SLICES * 4;
-                write_slice(fold_partials(row, column), row, column);
-            }
+            merge_partials();
         }
     }
 

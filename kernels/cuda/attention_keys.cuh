@@ -31,36 +31,30 @@ struct alignas(128) shared_tile {
 template <uint32_t ROWS, uint32_t HEAD>
 using head_tile = shared_tile<uint4, ROWS, HEAD / CHUNK_ELEMENTS>;
 
-/* How much of a row's chunk is inside the head. */
-DEVICE_INLINE uint32_t chunk_bytes(uint32_t head_size, uint32_t column)
-{
-    uint32_t first = column * CHUNK_ELEMENTS;
-    return first < head_size ? min(head_size - first, CHUNK_ELEMENTS) * 2 : 0;
-}
-
 /* Steps end at multiples of KEYS and at split boundaries. So they depend on position alone, and a
  * call that begins at a boundary takes the same steps as one that passes it. */
 template <uint32_t KEYS>
 struct key_walk {
     key_range step; /* empty once the walk is over */
-    uint32_t split_end, end;
+    uint32_t split_end;
 
     DEVICE_METHOD key_walk(const split_grid &grid, key_range keys)
-        : step{keys.begin, keys.begin}, split_end(keys.begin), end(max(keys.begin, keys.end))
+        : step{keys.begin, keys.begin}, split_end(keys.begin)
     {
-        advance(grid);
+        advance(grid, keys.end);
     }
 
-    DEVICE_METHOD void advance(const split_grid &grid)
+    /* `end` is that of the walk's keys. It is read only at the end of a split. */
+    DEVICE_METHOD void advance(const split_grid &grid, const uint32_t &end)
     {
         step.begin = step.end;
-        if (ends_split()) split_end = min(split_next(grid, step.begin), end);
+        if (ends_split()) split_end = min(split_next(grid, step.begin), max(step.begin, end));
         step.end = min(first_slot() + KEYS, split_end);
     }
 
     DEVICE_METHOD bool is_over() const
     {
-        return step.begin == end;
+        return step.begin == step.end;
     }
 
     DEVICE_METHOD bool ends_split() const
@@ -88,20 +82,20 @@ DEVICE_INLINE const uint16_t *own_key_chunk(const attention_call &call, uint32_t
 /* The pages of one step. Look them up well before loading, to hide the wait for the table. */
 template <uint32_t KEYS>
 struct step_pages {
-    static constexpr uint32_t PAGE_KEYS_USED = MIN(KEYS, SLUICE_PAGE_TOKENS);
-    static constexpr uint32_t COUNT = KEYS / PAGE_KEYS_USED;
+    static constexpr uint32_t KEYS_PER_PAGE = MIN(KEYS, SLUICE_PAGE_TOKENS);
+    static constexpr uint32_t COUNT = KEYS / KEYS_PER_PAGE;
 
     key_range keys;
-    uint32_t pages[COUNT];
+    uint32_t pages[COUNT] = {}; /* a page outside the step repeats the nearest inside */
 
     DEVICE_METHOD step_pages(const uint32_t *table, const key_walk<KEYS> &walk) : keys(walk.step)
     {
+        if (walk.is_over()) return;
+        uint32_t first = keys.begin / SLUICE_PAGE_TOKENS,
+                 last = (keys.end - 1) / SLUICE_PAGE_TOKENS;
 #pragma unroll
-        for (uint32_t i = 0; i < COUNT; i++) {
-            uint32_t first = walk.first_slot() + i * PAGE_KEYS_USED;
-            bool is_seen = max(first, keys.begin) < min(first + PAGE_KEYS_USED, keys.end);
-            pages[i] = is_seen ? table[first / SLUICE_PAGE_TOKENS] : 0;
-        }
+        for (uint32_t i = 0; i < COUNT; i++)
+            pages[i] = table[min(max(walk.first_slot() / SLUICE_PAGE_TOKENS + i, first), last)];
     }
 
     /* Starts to copy K or V. Slots outside the step may hold NaN, so they arrive as zeros. */
@@ -109,38 +103,22 @@ struct step_pages {
     DEVICE_METHOD void load(head_tile<KEYS, HEAD> &tile, const attention_call &call,
                             const uint16_t *own_chunk, page_half half) const
     {
-        if (keys.end - keys.begin == KEYS && call.format.head_size == HEAD)
-            load_rows<HEAD, true>(tile, call, own_chunk, half);
-        else if (keys.begin != keys.end)
-            load_rows<HEAD, false>(tile, call, own_chunk, half);
-    }
-
-  private:
-    template <uint32_t HEAD, bool IS_WHOLE>
-    DEVICE_METHOD void load_rows(head_tile<KEYS, HEAD> &tile, const attention_call &call,
-                                 const uint16_t *own_chunk, page_half half) const
-    {
         constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS, PASS_ROWS = ATTENTION_THREADS / COLUMNS;
+        if (keys.begin == keys.end) return;
         uint32_t own_row = threadIdx.x / COLUMNS, column = threadIdx.x % COLUMNS;
-        uint32_t row_elements = IS_WHOLE ? HEAD : page_row_elements(call.format.head_size);
         uint32_t first_slot = keys.begin / KEYS * KEYS;
-        uint32_t first_row = half * SLUICE_PAGE_TOKENS + first_slot % SLUICE_PAGE_TOKENS;
-        uint32_t bytes = chunk_bytes(call.format.head_size, column);
+        uint32_t first_page_row = half * SLUICE_PAGE_TOKENS + first_slot % SLUICE_PAGE_TOKENS;
+        uint32_t row_bytes = call.page_row_bytes;
+        /* Keys before the step wrap around, so that one comparison tests both ends. */
+        uint32_t own_key = first_slot + own_row - keys.begin;
+        uint32_t key_count = column * CHUNK_BYTES < row_bytes ? keys.end - keys.begin : 0;
 #pragma unroll
-        for (uint32_t i = 0; i < COUNT; i++) {
-            auto *source =
-                reinterpret_cast<const uint16_t *>(reinterpret_cast<const char *>(own_chunk) +
-                                                   pages[i] * call.input.pages.page_stride);
-#pragma unroll IS_WHOLE ? PAGE_KEYS_USED : 1
-            for (uint32_t pass = 0; pass < PAGE_KEYS_USED; pass += PASS_ROWS) {
-                uint32_t row = i * PAGE_KEYS_USED + pass, key = first_slot + row + own_row;
-                bool is_seen = key >= keys.begin && key < keys.end;
-                copy_async(tile.at(own_row + row % 8, column, row / 8 * 8),
-                           source + (first_row + pass) * row_elements,
-                           IS_WHOLE  ? CHUNK_BYTES
-                           : is_seen ? bytes
-                                     : 0);
-            }
+        for (uint32_t row = 0; row < KEYS; row += PASS_ROWS) {
+            const char *source = reinterpret_cast<const char *>(own_chunk) +
+                                 pages[row / KEYS_PER_PAGE] * call.input.pages.page_stride +
+                                 (size_t)(first_page_row + row % KEYS_PER_PAGE) * row_bytes;
+            copy_async(tile.at(own_row + row % 8, column, row / 8 * 8), source,
+                       own_key + row < key_count ? CHUNK_BYTES : 0);
         }
     }
 };

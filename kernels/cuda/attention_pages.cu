@@ -21,9 +21,12 @@ __global__ void write_kv_kernel(const sluice_kv_write write)
         uint16_t *value = page_row(write.pages, format.head_size, slot, head, PAGE_VALUES);
         size_t first_key = rows_index(&write.keys, row, head);
         size_t first_value = rows_index(&write.values, row, head);
-        for (uint32_t i = threadIdx.x % WARP_LANES; i < format.head_size; i += WARP_LANES) {
-            key[i] = narrow_to(format.dtype, rows_load(write.keys, first_key + i));
-            value[i] = narrow_to(format.dtype, rows_load(write.values, first_value + i));
+        for (uint32_t i = threadIdx.x % WARP_LANES; i < page_row_elements(format.head_size);
+             i += WARP_LANES) {
+            bool is_padding = i >= format.head_size;
+            key[i] = is_padding ? 0 : narrow_to(format.dtype, rows_load(write.keys, first_key + i));
+            value[i] =
+                is_padding ? 0 : narrow_to(format.dtype, rows_load(write.values, first_value + i));
         }
     }
 }

@@ -26,7 +26,7 @@ struct prefill {
         /* Registers are short, so what seldom matters stays here. */
         const uint16_t *own_chunks[ATTENTION_THREADS];
         const uint32_t *table;
-        key_range plain_keys; /* steps within them need no adjusting */
+        key_range keys, plain_keys;
         uint32_t row_count;
     };
 
@@ -35,13 +35,12 @@ struct prefill {
         return threadIdx.x / WARP_LANES;
     }
 
-    DEVICE_INLINE void walk_keys(softmax &state, memory &shared, const attention_call &call,
-                                 key_range keys)
+    DEVICE_INLINE void walk_keys(softmax &state, memory &shared, const attention_call &call)
     {
         const uint16_t *const &own_chunk = shared.own_chunks[threadIdx.x];
         /* After a shuffle the compiler knows that the lanes agree, and spares their registers. */
         uint32_t first_row = shuffle(warp(), 0) * WARP_ROWS;
-        key_walk<KEYS> walk(call.batch->grid, keys);
+        key_walk<KEYS> walk(call.batch->grid, shared.keys);
         step_pages<KEYS>(shared.table, walk)
             .template load<HEAD>(shared.step.keys, call, own_chunk, PAGE_KEYS);
         copy_commit();
@@ -52,7 +51,7 @@ struct prefill {
             pages.template load<HEAD>(shared.step.values, call, own_chunk, PAGE_VALUES);
             copy_commit();
             key_range step = walk.step;
-            walk.advance(call.batch->grid);
+            walk.advance(call.batch->grid, shared.keys.end);
             const step_pages<KEYS> next_pages(shared.table, walk);
             state.score(shared.queries, first_row, shared.step.keys, 0);
 
@@ -60,12 +59,8 @@ struct prefill {
             block_barrier();
             next_pages.template load<HEAD>(shared.step.keys, call, own_chunk, PAGE_KEYS);
             copy_commit();
-            bool is_plain = step.end - step.begin == KEYS &&
-                            step.begin >= shared.plain_keys.begin &&
-                            step.end <= shared.plain_keys.end;
-            if (!is_plain)
-                state.adjust(call.input, shared.rows + first_row, step, step.begin / KEYS * KEYS);
-            state.weigh(is_plain ? call.input.scale : 1);
+            state.template weigh<KEYS>(call.input, shared.rows + first_row, shared.plain_keys, step,
+                                       0);
             state.add_values(shared.step.values, 0, 0);
         }
         copy_wait<0>();
@@ -101,13 +96,12 @@ struct prefill {
 
         block.template load<TYPE, HEAD>(shared.queries, call, tile);
         block.describe(shared.rows, call, batch, tile);
-        const sluice_input &input = call.input;
-        uint32_t last = block.count - 1;
         shared.own_chunks[threadIdx.x] = own_key_chunk<HEAD>(call, block.kv_head);
         if (threadIdx.x == 0) {
-            bool only_scales = input.scale > 0 && input.softcap == 0 && !input.alibi_slopes;
-            shared.table = input.tables + tile.table_offset;
-            shared.plain_keys = only_scales ? block.keys(call, batch, tile, last, 0) : key_range{};
+            shared.table = call.input.tables + tile.table_offset;
+            shared.keys =
+                key_range_meet(block.keys(call, batch, tile, 0, block.count - 1), call.keys);
+            shared.plain_keys = block.plain_keys(call, batch, tile);
             shared.row_count = block.count;
         }
         block_barrier();
@@ -117,8 +111,7 @@ struct prefill {
         uint32_t first = warp() * WARP_ROWS;
         if (call.accumulates)
             state.resume(call, shared.rows + first, block.count - min(first, block.count));
-        walk_keys(state, shared, call,
-                  key_range_meet(block.keys(call, batch, tile, 0, last), call.keys));
+        walk_keys(state, shared, call);
         block_barrier();
         write_rows(state, shared, call);
     }

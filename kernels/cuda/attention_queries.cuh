@@ -5,6 +5,13 @@
 #include "kernels/cuda/attention_softmax.cuh"
 #include "kernels/cuda/rows.cuh"
 
+/* How much of a row's chunk is inside the head. */
+DEVICE_INLINE uint32_t chunk_bytes(uint32_t head_size, uint32_t column)
+{
+    uint32_t first = column * CHUNK_ELEMENTS;
+    return first < head_size ? min(head_size - first, CHUNK_ELEMENTS) * 2 : 0;
+}
+
 /* One query head of one row of the batch. Rows past the block's count see no key. */
 struct packed_row {
     key_range keys;
@@ -22,31 +29,39 @@ struct query_block {
     /* `index` is below call.blocks_per_work. */
     DEVICE_METHOD query_block(const attention_call &call, const plan_tile &tile, uint32_t index)
     {
-        uint32_t all = tile.row_count * call.group_size;
-        uint32_t blocks_per_head = call.blocks_per_work / call.format.kv_heads;
-        kv_head = index / blocks_per_head;
-        first = min((blocks_per_head - 1 - index % blocks_per_head) * ROWS, all);
+        uint32_t all = tile.row_count * call.group_size.value;
+        kv_head = divide(index, call.blocks_per_head);
+        /* Last rows first: under a causal mask they take longest. */
+        first = min(((kv_head + 1) * call.blocks_per_head.value - 1 - index) * ROWS, all);
         count = min(all - first, ROWS);
     }
 
     DEVICE_METHOD uint32_t row_in_tile(const attention_call &call, uint32_t i) const
     {
-        return (first + i) / call.group_size;
+        return divide(first + i, call.group_size);
     }
 
     DEVICE_METHOD uint32_t head(const attention_call &call, uint32_t i) const
     {
-        return kv_head * call.group_size + (first + i) % call.group_size;
+        return (kv_head - row_in_tile(call, i)) * call.group_size.value + first + i;
     }
 
-    /* The keys that the rows `from` to `to` see between them. With the two swapped, and so the
-     * last row's left edge and the first row's right edge: those that they all see. */
+    /* From the left edge of what row `from` sees to the right edge of what row `to` sees. */
     DEVICE_METHOD key_range keys(const attention_call &call, const attention_batch &batch,
                                  const plan_tile &tile, uint32_t from, uint32_t to) const
     {
         int64_t position = tile.first_position;
         return keys_in_reach(tile.keys, position + row_in_tile(call, from),
                              position + row_in_tile(call, to), batch.reach_left, batch.reach_right);
+    }
+
+    /* The keys whose scores need no more than a positive scale, in any of the rows. */
+    DEVICE_METHOD key_range plain_keys(const attention_call &call, const attention_batch &batch,
+                                       const plan_tile &tile) const
+    {
+        const sluice_input &input = call.input;
+        if (input.scale <= 0 || input.softcap != 0 || input.alibi_slopes) return {0, 0};
+        return keys(call, batch, tile, count - 1, 0);
     }
 
     DEVICE_METHOD void describe(packed_row (&rows)[ROWS], const attention_call &call,

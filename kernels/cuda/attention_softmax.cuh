@@ -34,16 +34,50 @@ DEVICE_INLINE float softmax_weight(float score, float maximum)
     return fast_exp2((score - softmax_origin(maximum)) * LOG2_E);
 }
 
+/* `first` and `next`, each times its weight under their common maximum. Leaves the maximum out. */
+DEVICE_INLINE softmax_slice weighted_sum(const softmax_slice &first, float first_weight,
+                                         const softmax_slice &next, float next_weight)
+{
+    auto add = [&](float a, float b) { return fmaf(b, next_weight, a * first_weight); };
+    const float4 &a = first.accumulator, &b = next.accumulator;
+    return {{add(a.x, b.x), add(a.y, b.y), add(a.z, b.z), add(a.w, b.w)},
+            {0, add(first.total.sum, next.total.sum)}};
+}
+
 /* An empty slice on either side leaves the other's bits as they are. */
 DEVICE_INLINE softmax_slice fold(const softmax_slice &first, const softmax_slice &next)
 {
     float maximum = fmaxf(first.total.maximum, next.total.maximum);
-    float first_weight = softmax_weight(first.total.maximum, maximum);
-    float next_weight = softmax_weight(next.total.maximum, maximum);
-    auto add = [&](float a, float b) { return fmaf(b, next_weight, a * first_weight); };
-    const float4 &a = first.accumulator, &b = next.accumulator;
-    return {{add(a.x, b.x), add(a.y, b.y), add(a.z, b.z), add(a.w, b.w)},
-            {maximum, add(first.total.sum, next.total.sum)}};
+    softmax_slice folded = weighted_sum(first, softmax_weight(first.total.maximum, maximum), //
+                                        next, softmax_weight(next.total.maximum, maximum));
+    folded.total.maximum = maximum;
+    return folded;
+}
+
+constexpr uint32_t FOLD_LANES = 16;
+
+/* The same bits as folding FOLD_LANES slices in turn, for half a warp whose lanes all have columns
+ * of one row. Lane i of the half brings the total of slice i, and works out its weights for all. */
+DEVICE_INLINE softmax_slice fold_together(softmax_slice folded,
+                                          const float4 (&accumulators)[FOLD_LANES],
+                                          softmax_total own)
+{
+    uint32_t place = threadIdx.x % FOLD_LANES, first_lane = threadIdx.x % WARP_LANES - place;
+    float after = fmaxf(folded.total.maximum, own.maximum);
+#pragma unroll
+    for (uint32_t distance = 1; distance < FOLD_LANES; distance *= 2)
+        after = fmaxf(after, shuffle(after, first_lane + place - min(distance, place)));
+    float before = shuffle_up(after, 1);
+    float first_weight = softmax_weight(place ? before : folded.total.maximum, after);
+    float next_weight = softmax_weight(own.maximum, after);
+#pragma unroll
+    for (uint32_t i = 0; i < FOLD_LANES; i++) {
+        softmax_slice next = {accumulators[i], {0, shuffle(own.sum, first_lane + i)}};
+        folded = weighted_sum(folded, shuffle(first_weight, first_lane + i), next,
+                              shuffle(next_weight, first_lane + i));
+    }
+    folded.total.maximum = shuffle(after, first_lane + FOLD_LANES - 1);
+    return folded;
 }
 
 struct softmax_end {

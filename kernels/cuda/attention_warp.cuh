@@ -16,8 +16,7 @@ DEVICE_INLINE float fast_tanh(float x)
 }
 
 /* The warp has TILES * 16 packed rows, takes KEYS keys in a step, and accumulates COLUMNS columns
- * of the values. A step is score(), then adjust() unless its scores need only a positive scale,
- * then weigh() and add_values().
+ * of the values. A step is score(), weigh() and add_values().
  *
  * The arrays are mma_16x8x16() fragments: a lane has two rows of each tile, own_row(), and of each
  * 8 columns the two at own_column(). The four lanes of a row all have its total. */
@@ -107,6 +106,65 @@ struct warp_softmax {
         }
     }
 
+    /* Turns scores into weights. The block's `step` is in a tile of STEP_KEYS, of which the warp's
+     * keys start at `first_key`. */
+    template <uint32_t STEP_KEYS>
+    DEVICE_METHOD void weigh(const sluice_input &input, const packed_row *rows,
+                             const key_range &plain_keys, key_range step, uint32_t first_key)
+    {
+        bool is_plain = step.end - step.begin == STEP_KEYS && step.begin >= plain_keys.begin &&
+                        step.end <= plain_keys.end;
+        if (!is_plain) adjust(input, rows, step, step.begin / STEP_KEYS * STEP_KEYS + first_key);
+        float scale = is_plain ? input.scale : 1;
+        raise_maximums(scale);
+        for_each_row([&](uint32_t tile, uint32_t half) {
+            float origin = softmax_origin(totals[tile][half].maximum) * LOG2_E, added = 0;
+            for_each_element(scores[tile], half, [&](float &score, uint32_t key) {
+                score = fast_exp2(fmaf(score, scale * LOG2_E, -origin));
+                added = key ? added + score : score;
+            });
+            added += shuffle_xor(added, 1);
+            added += shuffle_xor(added, 2);
+            totals[tile][half].sum += added;
+        });
+    }
+
+    /* accumulator += weights times values from `first_key` and `first_column` on */
+    template <typename Values>
+    DEVICE_METHOD void add_values(Values &values, uint32_t first_key, uint32_t first_column)
+    {
+#pragma unroll
+        for (uint32_t key = 0; key < KEYS; key += 16) {
+            uint32_t weights[TILES][4];
+#pragma unroll
+            for (uint32_t i = 0; i < 4 * TILES; i++) {
+                const float *pair = &scores[i / 4][key / 8 + i % 4 / 2][i % 2 * 2];
+                weights[i / 4][i % 4] = pack_pair<TYPE>(pair[0], pair[1]);
+            }
+#pragma unroll
+            for (uint32_t chunk = 0; chunk < COLUMNS / CHUNK_ELEMENTS; chunk += 2) {
+                uint32_t pairs[4];
+                load_matrices_transposed(pairs, values.at(lane() % 16, lane() / 16, first_key + key,
+                                                          first_column / CHUNK_ELEMENTS + chunk));
+                multiply(accumulator, chunk, weights, pairs);
+            }
+        }
+    }
+
+    /* Puts one of the lane's rows of the accumulator in `row` of a float_tile. */
+    template <typename Floats>
+    DEVICE_METHOD void store_row(uint32_t tile, uint32_t half, Floats &floats, uint32_t row,
+                                 uint32_t first_column) const
+    {
+#pragma unroll
+        for (uint32_t i = 0; i < COLUMNS / 8; i++) {
+            float4 *chunk = floats.at(row, own_column() / 4, 0, first_column / 4 + 2 * i);
+            const float *pair = &accumulator[tile][i][2 * half];
+            reinterpret_cast<float2 *>(chunk)[lane() % 2] = {pair[0], pair[1]};
+        }
+    }
+
+  private:
     /* Applies scale, softcap, ALiBi and masks. The warp's first key is at `first_position`, and
      * only those in `step` count. */
     DEVICE_METHOD void adjust(const sluice_input &input, const packed_row *rows, key_range step,
@@ -160,58 +218,6 @@ struct warp_softmax {
         });
     }
 
-    /* Turns scores times `scale`, which is positive, into weights. */
-    DEVICE_METHOD void weigh(float scale)
-    {
-        raise_maximums(scale);
-        for_each_row([&](uint32_t tile, uint32_t half) {
-            float origin = softmax_origin(totals[tile][half].maximum) * LOG2_E, added = 0;
-            for_each_element(scores[tile], half, [&](float &score, uint32_t key) {
-                score = fast_exp2(fmaf(score, scale * LOG2_E, -origin));
-                added = key ? added + score : score;
-            });
-            added += shuffle_xor(added, 1);
-            added += shuffle_xor(added, 2);
-            totals[tile][half].sum += added;
-        });
-    }
-
-    /* accumulator += weights times values from `first_key` and `first_column` on */
-    template <typename Values>
-    DEVICE_METHOD void add_values(Values &values, uint32_t first_key, uint32_t first_column)
-    {
-#pragma unroll
-        for (uint32_t key = 0; key < KEYS; key += 16) {
-            uint32_t weights[TILES][4];
-#pragma unroll
-            for (uint32_t i = 0; i < 4 * TILES; i++) {
-                const float *pair = &scores[i / 4][key / 8 + i % 4 / 2][i % 2 * 2];
-                weights[i / 4][i % 4] = pack_pair<TYPE>(pair[0], pair[1]);
-            }
-#pragma unroll
-            for (uint32_t chunk = 0; chunk < COLUMNS / CHUNK_ELEMENTS; chunk += 2) {
-                uint32_t pairs[4];
-                load_matrices_transposed(pairs, values.at(lane() % 16, lane() / 16, first_key + key,
-                                                          first_column / CHUNK_ELEMENTS + chunk));
-                multiply(accumulator, chunk, weights, pairs);
-            }
-        }
-    }
-
-    /* Puts one of the lane's rows of the accumulator in `row` of a float_tile. */
-    template <typename Floats>
-    DEVICE_METHOD void store_row(uint32_t tile, uint32_t half, Floats &floats, uint32_t row,
-                                 uint32_t first_column) const
-    {
-#pragma unroll
-        for (uint32_t i = 0; i < COLUMNS / 8; i++) {
-            float4 *chunk = floats.at(row, own_column() / 4, 0, first_column / 4 + 2 * i);
-            const float *pair = &accumulator[tile][i][2 * half];
-            reinterpret_cast<float2 *>(chunk)[lane() % 2] = {pair[0], pair[1]};
-        }
-    }
-
-  private:
     /* Adds a 16x16 product to two neighbouring fragments of each tile. */
     template <uint32_t COUNT>
     DEVICE_INLINE void multiply(float (&sums)[TILES][COUNT][4], uint32_t fragment,

@@ -20,6 +20,9 @@ static inline bool prepare_kernel(const void *kernel)
     cudaGetDevice(&gpu);
     cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu);
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+    /* With one division between L1 and shared memory, any two kernels can overlap. */
+    cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                         cudaSharedmemCarveoutMaxShared);
     cudaFuncGetAttributes(&attributes, kernel);
     return attributes.ptxVersion >= 90;
 }

@@ -34,6 +34,15 @@ DEVICE_INLINE uint32_t shared_address(const void *pointer)
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
+/* The same pointer into shared memory, from a warp operation. The compiler then keeps it in a
+ * register, where it would work it out again from special registers at each use. */
+template <typename T>
+DEVICE_INLINE T *pin_shared(T *pointer)
+{
+    uint32_t address = __shfl_xor_sync(ALL_LANES, shared_address(pointer), 0);
+    return static_cast<T *>(__cvta_shared_to_generic(address));
+}
+
 /* Ordering */
 
 DEVICE_INLINE void block_barrier()
@@ -205,14 +214,6 @@ DEVICE_INLINE T load_from_l2(const T *global)
 DEVICE_INLINE void prefetch_to_l2(const void *global)
 {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
-}
-
-/* Whole, aligned runs of 16 bytes. It does nothing before sm_90. */
-DEVICE_INLINE void prefetch_range_to_l2(const void *global, uint32_t bytes)
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
-#endif
 }
 
 /* Arithmetic */

@@ -122,10 +122,9 @@ __device__ void copy_in_two_groups(exchange &memory, uint32_t lane)
 {
     uint4 *rows = shared_memory<uint4>(), *words = reinterpret_cast<uint4 *>(memory.words[lane]);
     prefetch_to_l2(memory.halves);
-    prefetch_range_to_l2(memory.halves + 8 * lane, sizeof(uint4));
     copy_async(&rows[lane], memory.halves + 8 * lane, lane % 9 * 2);
     copy_commit();
-    copy_async(&rows[WARP_LANES + lane], memory.halves + 8 * lane);
+    copy_async(pin_shared(&rows[WARP_LANES + lane]), memory.halves + 8 * lane);
     copy_commit();
     copy_wait<1>();
     words[0] = rows[lane];

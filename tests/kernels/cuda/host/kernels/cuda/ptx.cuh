@@ -25,6 +25,13 @@ inline void warp_barrier()
     emulator::rendezvous(emulator::only_meet, nullptr);
 }
 
+template <typename T>
+T *pin_shared(T *pointer)
+{
+    warp_barrier();
+    return pointer;
+}
+
 inline void device_fence()
 {
 }
@@ -153,12 +160,6 @@ T load_from_l2(const T *global)
 
 inline void prefetch_to_l2(const void *)
 {
-}
-
-inline void prefetch_range_to_l2(const void *global, uint32_t bytes)
-{
-    emulator::require_aligned(global, sizeof(uint4));
-    emulator::require_aligned(static_cast<const char *>(global) + bytes, sizeof(uint4));
 }
 
 inline float fast_exp2(float x)

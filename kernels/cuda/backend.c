@@ -10,8 +10,8 @@
 
 enum {
     STEPS_IN_FLIGHT = 2,
-    MOST_GRAPH_ROWS = 512, /* a larger step outlasts its launches */
-    GRAPH_LAYER_BYTES = 128 << 10,
+    MOST_GRAPH_ROWS = 512,         /* a larger step outlasts its launches */
+    GRAPH_LAYER_BYTES = 128 << 10, /* more than a graph takes for one layer */
     MOST_ATTENTION_SCRATCH_BYTES = 64 << 20,
 };
 

@@ -21,7 +21,7 @@ void queue_kernel(cuda_device *device, dim3 grid, size_t shared_bytes, const Arg
         gpu_fail(device->gpu, "the forward pass", device->base.error.message);
 }
 
-/* How a short kernel begins: the next one may load its weights while this one waits and runs. */
+/* How a short kernel begins: the next one may get ready while this one waits and runs. */
 DEVICE_INLINE void begin_short_kernel()
 {
     let_next_kernel_start();

@@ -1,57 +1,66 @@
-/* What becomes of a product's sums, whichever kernel computed them. weights.h says why two
- * neighbouring outputs are always enough. */
+/* What becomes of a product's sums, whichever kernel computed them. It takes two neighbouring
+ * outputs at a time: weights.h says why that is always enough. */
 #pragma once
 
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/product.h"
 
-DEVICE_INLINE void store_bf16_pair(uint16_t *to, float2 pair)
-{
-    *reinterpret_cast<uint32_t *>(to) = pack_pair<SLUICE_BF16>(pair.x, pair.y);
-}
+/* All that the epilogue reads, so that it can be fetched while the sums are being made. */
+struct pair_target {
+    void *address; /* NULL if the pair is not wanted */
+    uint32_t biases;
+    float2 operand; /* the old sums to add to, or the cosine and sine to turn by */
+};
 
-DEVICE_INLINE void finish_qkv(const epilogue &to, size_t row, uint32_t output, float2 pair)
+DEVICE_INLINE void find_qkv_target(const epilogue &to, size_t row, uint32_t output,
+                                   pair_target &target)
 {
     uint32_t head = output / to.head_size, dimension = output % to.head_size;
-    uint32_t cache_slot = to.rows[row].cache_slot;
-    float2 turn = *reinterpret_cast<const float2 *>(to.turns + row * to.head_size + dimension);
     bool is_value = head >= to.query_heads + to.kv_heads;
-    if (!is_value)
-        pair = make_float2(pair.x * turn.x - pair.y * turn.y, pair.y * turn.x + pair.x * turn.y);
-
+    const float *turn = to.turns + row * to.head_size + dimension;
+    target.operand = is_value ? make_float2(1, 0) : *reinterpret_cast<const float2 *>(turn);
     if (head < to.query_heads) {
-        store_bf16_pair(to.activations + row * to.query_heads * to.head_size + output, pair);
-    } else if (cache_slot != PADDING_ROW) {
+        target.address = to.activations + row * to.query_heads * to.head_size + output;
+    } else if (uint32_t slot = to.rows[row].cache_slot; slot != PADDING_ROW) {
         uint32_t kv_head = head - to.query_heads - (is_value ? to.kv_heads : 0);
         page_half half = is_value ? PAGE_VALUES : PAGE_KEYS;
-        store_bf16_pair(page_row(to.pages, to.head_size, cache_slot, kv_head, half) + dimension,
-                        pair);
+        target.address = page_row(to.pages, to.head_size, slot, kv_head, half) + dimension;
     }
 }
 
-DEVICE_INLINE uint16_t gated_activation(float gate, float up)
-{
-    return (uint16_t)pack_pair<SLUICE_BF16>(gate / (1 + expf(-gate)) * up, 0);
-}
-
-/* Takes the sums of `output`, which is even, and of the next. */
-DEVICE_INLINE void finish_pair(const product &job, size_t row, uint32_t output, float2 pair)
+/* For `output`, which is even, and the next. It and the row may be out of range. */
+DEVICE_INLINE pair_target find_target(const product &job, size_t row, uint32_t output)
 {
     const linear &linear = job.linear;
     const epilogue &to = job.epilogue;
-    if (linear.bias) {
-        const auto *biases = reinterpret_cast<const uint32_t *>(linear.bias);
-        float2 bias = unpack_pair<SLUICE_BF16>(biases[output / 2]);
-        pair = make_float2(pair.x + bias.x, pair.y + bias.y);
-    }
+    pair_target target = {};
+    if (row >= job.rows || output >= linear.outputs) return target;
+    if (linear.bias) target.biases = *reinterpret_cast<const uint32_t *>(linear.bias + output);
     if (to.kind == EPILOGUE_QKV) {
-        finish_qkv(to, row, output, pair);
+        find_qkv_target(to, row, output, target);
     } else if (to.kind == EPILOGUE_GATED) {
-        to.activations[(row * linear.outputs + output) / 2] = gated_activation(pair.x, pair.y);
+        target.address = to.activations + (row * linear.outputs + output) / 2;
     } else {
-        auto *sums =
-            reinterpret_cast<float2 *>(to.sums + row * padded_outputs(linear.outputs) + output);
-        *sums = to.kind == EPILOGUE_ADD ? make_float2(sums->x + pair.x, sums->y + pair.y) : pair;
+        target.address = to.sums + row * padded_outputs(linear.outputs) + output;
+        if (to.kind == EPILOGUE_ADD) target.operand = *static_cast<float2 *>(target.address);
+    }
+    return target;
+}
+
+DEVICE_INLINE void finish_pair(epilogue_kind kind, const pair_target &target, float2 sums)
+{
+    if (!target.address) return;
+    const float2 bias = unpack_pair<SLUICE_BF16>(target.biases), operand = target.operand;
+    float first = sums.x + bias.x, second = sums.y + bias.y;
+    if (kind == EPILOGUE_QKV) {
+        *static_cast<uint32_t *>(target.address) = pack_pair<SLUICE_BF16>(
+            first * operand.x - second * operand.y, second * operand.x + first * operand.y);
+    } else if (kind == EPILOGUE_GATED) {
+        /* The divisor is kept in fast_divide()'s range; there the quotient is as good as 0. */
+        float silu = fast_divide(first, 1 + expf(fminf(-first, 80)));
+        *static_cast<uint16_t *>(target.address) = pack_pair<SLUICE_BF16>(silu * second, 0);
+    } else {
+        *static_cast<float2 *>(target.address) = make_float2(operand.x + first, operand.y + second);
     }
 }

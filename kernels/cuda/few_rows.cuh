@@ -1,12 +1,10 @@
 /* The product of up to MOST_FEW_ROWS rows, which takes as long as reading its weights.
  *
- * A block for each multiprocessor takes a run of tiles of outputs. It streams each tile through a
- * ring in shared memory, a slice of inputs at a time. The warps split each slice between them, and
- * their sums meet in a fixed order at the end of the tile.
- *
- * Memory would idle between two kernels. So a block takes under half of a multiprocessor, and lets
- * the next kernel in as it runs out of weights to ask for; that one fills its ring, and L2, before
- * it waits for its input. */
+ * A block computes one tile of outputs. It streams the tile's weights through a ring in shared
+ * memory, a slice of inputs at a time, and starts to before it waits for the kernel that writes its
+ * input. The warps split each slice between them, and their sums meet in a fixed order at the end.
+ * With so few warps the loop is bound by the latency of its instructions, so it has no branches and
+ * works out no address anew. */
 #pragma once
 
 #include "kernels/cuda/epilogue.cuh"
@@ -15,168 +13,172 @@
 namespace few_rows
 {
 
-constexpr uint32_t MMA_OUTPUTS = 16, MMA_ROWS = 8;
-/* A line is one row's share of a slice: a vector for each lane. */
-constexpr uint32_t LINE_VECTORS = WARP_LANES;
-constexpr uint32_t SLICE_INPUTS = LINE_VECTORS * VECTOR_ELEMENTS;
-constexpr uint32_t RING_WEIGHT_LINES = 128, MOST_INPUT_LINES = 64;
-/* In stages of 16 outputs, each a third of a microsecond on an H100. */
-constexpr uint32_t PREFETCH_STAGES = 6, PREFETCH_STAGES_AFTER_ATTENTION = 16, EARLY_STAGES = 8;
+constexpr uint32_t MMA_OUTPUTS = 16, MMA_ROWS = 8, MMA_INPUTS = 16;
+constexpr uint32_t SLICE_WEIGHTS = 8192, STAGES = 4;
+constexpr uint32_t RESIDENT_BLOCKS = 3;
 
-struct line {
-    uint4 vectors[LINE_VECTORS];
-};
+/* When the next kernel may start. A product that never goes round its ring is all latency, so it
+ * lets it in at once. A longer one waits for its last slices: a kernel of one wave would else crowd
+ * into the first multiprocessors to have room, and be bound by what those can read. */
+constexpr uint32_t LAST_SLICES = 2;
 
-/* A stage is one slice of one tile. */
-struct arguments {
-    product job;
-    uint32_t tiles, tiles_per_block, slices;
-    uint32_t ring_stages;     /* those in use, which are fewer in a small product */
-    uint32_t prefetch_stages; /* to L2, beyond the ring */
-    uint32_t early_stages;    /* the next kernel may start this many before the end */
-};
-
-/* Odd rows swap the halves of each 128 bytes, so that a fragment's load hits every bank once. */
-DEVICE_INLINE uint4 &vector_of(line *lines, uint32_t row, uint32_t index)
-{
-    return lines[row].vectors[index ^ (row % 2 * 4)];
-}
-
-struct cursor {
-    uint32_t stage, tile, slice;
-
-    __device__ void advance(uint32_t slices)
-    {
-        stage++;
-        if (++slice < slices) return;
-        slice = 0;
-        tile++;
-    }
-};
-
-/* A tile is SCALE x SCALE tensor-core tiles: more rows read more input for each weight otherwise.
- */
+/* A tile is SCALE x SCALE tensor-core tiles, which bounds the input that is read for a weight. */
 template <uint32_t SCALE>
-struct block {
+struct layout {
     static constexpr uint32_t OUTPUTS = SCALE * MMA_OUTPUTS, ROWS = SCALE * MMA_ROWS;
-    static constexpr uint32_t STAGES = RING_WEIGHT_LINES / OUTPUTS;
-    static_assert(LINEAR_OUTPUT_UNIT % OUTPUTS == 0 && STAGES * ROWS <= MOST_INPUT_LINES);
+    static constexpr uint32_t SLICE_INPUTS = SLICE_WEIGHTS / OUTPUTS;
+    static constexpr uint32_t WARP_INPUTS = SLICE_INPUTS / BLOCK_WARPS;
+    /* A line is one row's share of a slice. Its padding moves the next to other banks. */
+    static constexpr uint32_t LINE_VECTORS = SLICE_INPUTS / VECTOR_ELEMENTS;
+    static constexpr uint32_t LINE_BYTES = (LINE_VECTORS + 1) * sizeof(uint4);
+    static constexpr uint32_t STAGE_BYTES = OUTPUTS * LINE_BYTES;
+    static constexpr bool CAN_NORMALIZE = ROWS <= BLOCK_WARPS;
+    static constexpr uint32_t WEIGHTS_OFFSET = CAN_NORMALIZE ? sizeof(block_exchange) : 0;
+    static_assert(LINEAR_OUTPUT_UNIT % OUTPUTS == 0);
 
-    const arguments &args;
-    const product &job = args.job;
-    const uint32_t lane = threadIdx.x % WARP_LANES, warp = threadIdx.x / WARP_LANES;
-    const uint32_t first_tile = blockIdx.x * args.tiles_per_block;
-    const uint32_t stages = min(args.tiles_per_block, args.tiles - first_tile) * args.slices;
-    line *const ring = reinterpret_cast<line *>(shared_memory<block_exchange>() + 1);
-    float sums[SCALE][SCALE][4] = {};
-
-    __device__ line *weight_lines(cursor at) const
+    SHARED_INLINE uint32_t slices(const product &job)
     {
-        return ring + at.stage % STAGES * OUTPUTS;
+        return DIVIDE_UP(job.linear.inputs, SLICE_INPUTS);
+    }
+
+    SHARED_INLINE uint32_t inputs_offset(const product &job)
+    {
+        return WEIGHTS_OFFSET + MIN(slices(job), STAGES) * STAGE_BYTES;
     }
 
     /* Normalised rows stay whole. Other input goes round a ring, like the weights. */
-    __device__ line *input_lines(cursor at) const
+    static size_t shared_bytes(const product &job)
     {
-        uint32_t place = job.norm.residual ? at.slice : at.stage % STAGES;
-        return ring + args.ring_stages * OUTPUTS + place * job.rows;
+        uint32_t input_slices = job.norm.residual ? slices(job) : MIN(slices(job), STAGES);
+        return inputs_offset(job) + input_slices * job.rows * LINE_BYTES;
+    }
+};
+
+/* A thread's part in copying the slices of `count` rows of a matrix into a ring. */
+template <typename Layout, uint32_t MOST_LINES>
+struct slice_copier {
+    static constexpr uint32_t LINES_AT_ONCE = BLOCK_THREADS / Layout::LINE_VECTORS;
+
+    const uint32_t first_line = threadIdx.x / Layout::LINE_VECTORS;
+    const uint32_t column = threadIdx.x % Layout::LINE_VECTORS * VECTOR_ELEMENTS;
+    const uint32_t width, count;
+    const uint16_t *const from;
+    char *const to;
+
+    __device__ slice_copier(const uint16_t *matrix, uint32_t inputs, uint32_t rows, char *ring)
+        : width(inputs), count(rows), from(matrix + first_line * width),
+          to(pin_shared(ring + first_line * Layout::LINE_BYTES + column * sizeof(uint16_t)))
+    {
     }
 
-    __device__ const uint16_t *tile_weights(cursor at) const
+    /* Columns past the end become zeros. */
+    __device__ void copy(uint32_t slice, bool is_wanted) const
     {
-        return job.linear.weights + (size_t)at.tile * OUTPUTS * job.linear.inputs;
-    }
-
-    template <uint32_t MOST>
-    __device__ void copy_lines(line *to, const uint16_t *matrix, uint32_t count, cursor at) const
-    {
-        uint32_t width = job.linear.inputs;
-        uint32_t column = at.slice * SLICE_INPUTS + lane * VECTOR_ELEMENTS;
-        if (at.stage >= stages || column >= width) return;
+        uint32_t at = slice * Layout::SLICE_INPUTS + column;
+        uint32_t bytes = at < width ? sizeof(uint4) : 0;
+        const uint16_t *source = from + (at < width ? at : 0);
+        char *target = to + slice % STAGES * count * Layout::LINE_BYTES;
 #pragma unroll
-        for (uint32_t first = 0; first < MOST; first += BLOCK_WARPS) {
-            uint32_t row = first + warp;
-            if (row < count) copy_async(&vector_of(to, row, lane), matrix + (row * width + column));
+        for (uint32_t line = 0; line < MOST_LINES; line += LINES_AT_ONCE)
+            if (is_wanted && line + first_line % LINES_AT_ONCE < count)
+                copy_async(target + line * Layout::LINE_BYTES, source + line * width, bytes);
+    }
+};
+
+template <uint32_t SCALE>
+struct block {
+    using shape = layout<SCALE>;
+    static constexpr uint32_t OUTPUTS = shape::OUTPUTS, ROWS = shape::ROWS;
+    static constexpr uint32_t LINE_BYTES = shape::LINE_BYTES;
+
+    const product &job;
+    const uint32_t lane = threadIdx.x % WARP_LANES, warp = threadIdx.x / WARP_LANES;
+    const uint32_t width = job.linear.inputs, slices = shape::slices(job);
+    const uint32_t first_output = blockIdx.x * OUTPUTS;
+    const bool normalizes = shape::CAN_NORMALIZE && job.norm.residual;
+
+    char *const weights = shared_memory<char>() + shape::WEIGHTS_OFFSET;
+    char *const inputs = shared_memory<char>() + shape::inputs_offset(job);
+    const slice_copier<shape, OUTPUTS> weight_copier = {
+        job.linear.weights + (size_t)first_output * width, width, OUTPUTS, weights};
+    const slice_copier<shape, ROWS> input_copier = {job.input, width, job.rows, inputs};
+
+    /* Where the lane points load_matrices(), in the first slice. */
+    const char *weight_fragment = nullptr, *input_fragments[SCALE] = {};
+    float sums[SCALE][SCALE][4] = {};
+
+    __device__ void find_fragments()
+    {
+        uint32_t warp_offset = warp * shape::WARP_INPUTS * sizeof(uint16_t);
+        weight_fragment =
+            pin_shared(weights + lane % 16 * LINE_BYTES + warp_offset + lane / 16 * sizeof(uint4));
+#pragma unroll
+        for (uint32_t j = 0; j < SCALE; j++) {
+            uint32_t row = min(j * MMA_ROWS + lane % 8, job.rows - 1);
+            input_fragments[j] =
+                pin_shared(inputs + row * LINE_BYTES + warp_offset + lane / 8 * sizeof(uint4));
         }
     }
 
-    __device__ void copy_weights(cursor at) const
+    __device__ void normalize_input() const
     {
-        copy_lines<OUTPUTS>(weight_lines(at), tile_weights(at), OUTPUTS, at);
+        auto store = [&](uint32_t row, uint32_t index, uint4 vector) {
+            char *line = inputs + (index / shape::LINE_VECTORS * job.rows + row) * LINE_BYTES;
+            reinterpret_cast<uint4 *>(line)[index % shape::LINE_VECTORS] = vector;
+        };
+        uint32_t padded_end = warp < job.rows ? slices * shape::LINE_VECTORS : 0;
+        for (uint32_t i = width / VECTOR_ELEMENTS + lane; i < padded_end; i += WARP_LANES)
+            store(warp, i, {});
+        normalize_rows(job.norm, width, 0, job.rows, store);
     }
 
-    __device__ void copy_input(cursor at) const
+    __device__ void fill_ring()
     {
-        if (!job.norm.residual) copy_lines<ROWS>(input_lines(at), job.input, job.rows, at);
-    }
+#pragma unroll
+        for (uint32_t slice = 0; slice < STAGES - 1; slice++)
+            weight_copier.copy(slice, slice < slices);
+        if (slices <= STAGES || job.precedes_many_blocks) let_next_kernel_start();
+        find_fragments();
 
-    __device__ void prefetch_weights(cursor at) const
-    {
-        uint32_t column = at.slice * SLICE_INPUTS, width = job.linear.inputs;
-        if (threadIdx.x < OUTPUTS)
-            prefetch_range_to_l2(tile_weights(at) + (threadIdx.x * width + column),
-                                 min(SLICE_INPUTS, width - column) * sizeof(uint16_t));
-    }
-
-    /* Returns the first stage that is not yet on its way. */
-    __device__ cursor fill_ring() const
-    {
-        const cursor first = {0, first_tile, 0};
-        cursor at = first;
-        if (job.norm.residual) prefetch_gain(job.norm, job.linear.inputs);
-        for (; at.stage < STAGES - 1; at.advance(args.slices))
-            copy_weights(at);
-        for (; at.stage < min(stages, STAGES - 1 + args.prefetch_stages); at.advance(args.slices))
-            prefetch_weights(at);
-        if (stages <= args.early_stages) let_next_kernel_start();
-
-        wait_for_earlier_kernels();
-        for (at = first; at.stage < STAGES - 1; at.advance(args.slices)) {
-            copy_input(at);
+        if (normalizes)
+            normalize_input();
+        else
+            wait_for_earlier_kernels();
+#pragma unroll
+        for (uint32_t slice = 0; slice < STAGES - 1; slice++) {
+            input_copier.copy(slice, !normalizes && slice < slices);
             copy_commit();
         }
-        if (job.norm.residual)
-            normalize_rows(job.norm, job.linear.inputs, 0, job.rows,
-                           [&](uint32_t row, uint32_t index, uint4 vector) {
-                               line *lines = input_lines({0, 0, index / LINE_VECTORS});
-                               vector_of(lines, row, index % LINE_VECTORS) = vector;
-                           });
-        return at;
     }
 
-    /* A lane takes eight neighbouring inputs, where the instruction would have it take pairs. That
-     * reorders the inputs of both operands alike, and so leaves the sum what it is. */
-    __device__ void multiply(cursor at)
+    __device__ void multiply(uint32_t slice)
     {
-        uint32_t group = lane / 4, index = warp * 4 + lane % 4;
-        bool is_inside = at.slice * SLICE_INPUTS + index * VECTOR_ELEMENTS < job.linear.inputs;
-        auto load = [&](line *lines, uint32_t row, uint32_t count) {
-            return is_inside && row < count ? vector_of(lines, row, index) : uint4{};
-        };
-        uint4 input[SCALE];
+        constexpr uint32_t STEPS = shape::WARP_INPUTS / MMA_INPUTS;
+        constexpr uint32_t STEP_BYTES = MMA_INPUTS * sizeof(uint16_t);
+        const char *stage = weight_fragment + slice % STAGES * shape::STAGE_BYTES;
+        uint32_t input_offset = (normalizes ? slice : slice % STAGES) * job.rows * LINE_BYTES;
+        uint32_t a[STEPS][SCALE][4], b[STEPS / 2][SCALE][4];
 #pragma unroll
-        for (uint32_t j = 0; j < SCALE; j++)
-            input[j] = load(input_lines(at), j * MMA_ROWS + group, job.rows);
+        for (uint32_t each = 0; each < STEPS * SCALE; each++) {
+            uint32_t step = each / SCALE, i = each % SCALE, offset = step * STEP_BYTES;
+            load_matrices(a[step][i], stage + i * MMA_OUTPUTS * LINE_BYTES + offset);
+            if (step % 2 == 0)
+                load_matrices(b[step / 2][i], input_fragments[i] + input_offset + offset);
+        }
 #pragma unroll
-        for (uint32_t i = 0; i < SCALE; i++) {
-            uint4 upper = load(weight_lines(at), i * MMA_OUTPUTS + group, OUTPUTS);
-            uint4 lower = load(weight_lines(at), i * MMA_OUTPUTS + group + 8, OUTPUTS);
-#pragma unroll
-            for (uint32_t j = 0; j < SCALE; j++) {
-                mma_16x8x16<SLUICE_BF16>(sums[i][j], {upper.x, lower.x, upper.y, lower.y},
-                                         input[j].x, input[j].y);
-                mma_16x8x16<SLUICE_BF16>(sums[i][j], {upper.z, lower.z, upper.w, lower.w},
-                                         input[j].z, input[j].w);
-            }
+        for (uint32_t each = 0; each < STEPS * SCALE * SCALE; each++) {
+            uint32_t step = each / SCALE / SCALE, i = each / SCALE % SCALE, j = each % SCALE;
+            const uint32_t *pairs = &b[step / 2][j][step % 2 * 2];
+            mma_16x8x16<SLUICE_BF16>(sums[i][j], a[step][i], pairs[0], pairs[1]);
         }
     }
 
-    /* The warps' sums meet in the stage that was multiplied last. */
-    __device__ void finish_tile(cursor at)
+    /* Returns the pair of the thread's number in the tile's [row, output]. */
+    __device__ float2 add_up_warps() const
     {
         using warp_sums = float[ROWS][OUTPUTS];
-        static_assert(BLOCK_WARPS * sizeof(warp_sums) <= OUTPUTS * sizeof(line));
-        auto *of_warp = reinterpret_cast<warp_sums *>(weight_lines(at));
+        static_assert(BLOCK_WARPS * sizeof(warp_sums) <= shape::STAGE_BYTES);
+        auto *of_warp = reinterpret_cast<warp_sums *>(weights);
         block_barrier();
 #pragma unroll
         for (uint32_t each = 0; each < SCALE * SCALE * 4; each++) {
@@ -184,75 +186,71 @@ struct block {
             uint32_t row = j * MMA_ROWS + lane % 4 * 2 + part % 2;
             uint32_t output = i * MMA_OUTPUTS + lane / 4 + part / 2 * 8;
             if (row < job.rows) of_warp[warp][row][output] = sums[i][j][part];
-            sums[i][j][part] = 0;
         }
         block_barrier();
 
-        uint32_t row = 2 * threadIdx.x / OUTPUTS, output = 2 * threadIdx.x % OUTPUTS;
-        if (row >= job.rows || at.tile * OUTPUTS + output >= job.linear.outputs) return;
         float2 total = {};
+        if (2 * threadIdx.x >= job.rows * OUTPUTS) return total;
 #pragma unroll
         for (uint32_t other = 0; other < BLOCK_WARPS; other++) {
-            float2 part = *reinterpret_cast<float2 *>(&of_warp[other][row][output]);
+            float2 part = reinterpret_cast<const float2 *>(of_warp[other])[threadIdx.x];
             total = make_float2(total.x + part.x, total.y + part.y);
         }
-        finish_pair(job, row, at.tile * OUTPUTS + output, total);
+        return total;
     }
 
     __device__ void run()
     {
-        cursor ahead = fill_ring();
-        for (cursor at = {0, first_tile, 0}; at.stage < stages; at.advance(args.slices)) {
-            if (at.stage + args.early_stages == stages) let_next_kernel_start();
+        fill_ring();
+        pair_target target =
+            find_target(job, 2 * threadIdx.x / OUTPUTS, first_output + 2 * threadIdx.x % OUTPUTS);
+#pragma unroll 1
+        for (uint32_t slice = 0; slice < slices; slice++) {
+            if (slice + LAST_SLICES == slices) let_next_kernel_start();
+            uint32_t ahead = slice + STAGES - 1;
             copy_wait<STAGES - 2>();
             block_barrier();
-            copy_weights(ahead);
-            copy_input(ahead);
+            weight_copier.copy(ahead, ahead < slices);
+            input_copier.copy(ahead, !normalizes && ahead < slices);
             copy_commit();
-            ahead.advance(args.slices);
-            multiply(at);
-            if (at.slice == args.slices - 1) finish_tile(at);
+            multiply(slice);
         }
+        finish_pair(job.epilogue.kind, target, add_up_warps());
     }
 };
 
 template <uint32_t SCALE>
-__global__ void __launch_bounds__(BLOCK_THREADS, 3) kernel(const __grid_constant__ arguments args)
+__global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
+    kernel(const __grid_constant__ product job)
 {
-    block<SCALE>{args}.run();
+    block<SCALE>{job}.run();
 }
 
-/* Whether every block has room to normalise all the rows for itself. */
+/* Whether it is quick for every block to normalise all the rows for itself. */
 inline bool can_normalize(const product &job)
 {
-    uint32_t input_lines = job.rows * DIVIDE_UP(job.linear.inputs, SLICE_INPUTS);
-    return job.rows <= BLOCK_WARPS && input_lines <= MOST_INPUT_LINES;
+    return job.rows <= layout<1>::ROWS &&
+           job.linear.inputs / VECTOR_ELEMENTS <= NORM_HELD_VECTORS * norm_team_threads(job.rows);
 }
 
 template <uint32_t SCALE>
 void launch_scaled(cuda_device *device, const product &job)
 {
-    constexpr uint32_t OUTPUTS = block<SCALE>::OUTPUTS;
-    arguments args = {};
-    args.job = job;
-    args.tiles = DIVIDE_UP(job.linear.outputs, OUTPUTS);
-    args.tiles_per_block = DIVIDE_UP(args.tiles, device->properties.multiprocessors);
-    args.slices = DIVIDE_UP(job.linear.inputs, SLICE_INPUTS);
-    args.ring_stages = MIN(block<SCALE>::STAGES, args.tiles_per_block * args.slices);
-    args.prefetch_stages =
-        (job.follows_attention ? PREFETCH_STAGES_AFTER_ATTENTION : PREFETCH_STAGES) / SCALE;
-    args.early_stages = EARLY_STAGES / SCALE;
-    uint32_t input_lines = job.rows * (job.norm.residual ? args.slices : args.ring_stages);
-    size_t bytes =
-        sizeof(block_exchange) + (args.ring_stages * OUTPUTS + input_lines) * sizeof(line);
-    queue_kernel<kernel<SCALE>>(device, DIVIDE_UP(args.tiles, args.tiles_per_block), bytes, args);
+    using shape = layout<SCALE>;
+    const gpu_properties &card = device->properties;
+    uint32_t tiles = DIVIDE_UP(job.linear.outputs, shape::OUTPUTS);
+    size_t bytes = shape::shared_bytes(job);
+    /* Over half of the shared memory keeps two long blocks off one multiprocessor. */
+    if (tiles <= card.multiprocessors && shape::slices(job) > STAGES)
+        bytes = MAX(bytes, card.block_shared_bytes / 2 + 1024);
+    queue_kernel<kernel<SCALE>>(device, tiles, bytes, job);
 }
 
 /* A product with a norm must be one that can_normalize(). */
 inline void launch(cuda_device *device, const product &job)
 {
-    static_assert(block<2>::ROWS == MOST_FEW_ROWS);
-    if (job.rows <= block<1>::ROWS)
+    static_assert(layout<2>::ROWS == MOST_FEW_ROWS);
+    if (job.rows <= layout<1>::ROWS)
         launch_scaled<1>(device, job);
     else
         launch_scaled<2>(device, job);

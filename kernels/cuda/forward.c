@@ -142,7 +142,7 @@ void forward_project_attention(struct backend *backend, const struct linear *out
 {
     struct forward *forward = forward_of(backend);
     struct product product = product_of_inner(forward, output);
-    product.follows_attention = true;
+    product.precedes_many_blocks = true;
     product_launch(forward->device, forward->matmul, &product);
 }
 

@@ -11,8 +11,7 @@ constexpr uint32_t THREAD_PAIRS = 4;
 __global__ void __launch_bounds__(BLOCK_THREADS) normalize(const __grid_constant__ product job)
 {
     uint32_t width = job.linear.inputs;
-    if (blockIdx.x == 0) prefetch_gain(job.norm, width);
-    begin_short_kernel();
+    let_next_kernel_start();
     auto *to = reinterpret_cast<uint4 *>(job.input + (size_t)blockIdx.x * width);
     normalize_rows(job.norm, width, blockIdx.x, 1,
                    [=](uint32_t, uint32_t index, uint4 vector) { to[index] = vector; });
@@ -24,17 +23,18 @@ __global__ void __launch_bounds__(BLOCK_THREADS) finish_sums(const __grid_consta
     begin_short_kernel();
     size_t row = blockIdx.x;
     const float *sums = job.scratch + row * padded_outputs(job.linear.outputs);
-    auto output = [](uint32_t i) {
-        return 2 * ((blockIdx.y * THREAD_PAIRS + i) * BLOCK_THREADS + threadIdx.x);
-    };
-    float2 pairs[THREAD_PAIRS] = {};
+    pair_target targets[THREAD_PAIRS];
+    float2 pairs[THREAD_PAIRS];
+#pragma unroll
+    for (uint32_t i = 0; i < THREAD_PAIRS; i++) {
+        uint32_t output = 2 * ((blockIdx.y * THREAD_PAIRS + i) * BLOCK_THREADS + threadIdx.x);
+        bool is_inside = output < job.linear.outputs;
+        pairs[i] = is_inside ? *reinterpret_cast<const float2 *>(sums + output) : float2{};
+        targets[i] = find_target(job, row, output);
+    }
 #pragma unroll
     for (uint32_t i = 0; i < THREAD_PAIRS; i++)
-        if (output(i) < job.linear.outputs)
-            pairs[i] = *reinterpret_cast<const float2 *>(sums + output(i));
-#pragma unroll
-    for (uint32_t i = 0; i < THREAD_PAIRS; i++)
-        if (output(i) < job.linear.outputs) finish_pair(job, row, output(i), pairs[i]);
+        finish_pair(job.epilogue.kind, targets[i], pairs[i]);
 }
 
 matmul_call call_into_scratch(const product &job)

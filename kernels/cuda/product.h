@@ -59,8 +59,7 @@ struct product {
     uint16_t *input;        /* bf16, [rows, inputs]: otherwise the input, else scratch for it */
     float *scratch;         /* [rows, padded_outputs()] */
     struct epilogue epilogue;
-    /* The kernel before leaves memory idle for long, so that more weights are worth prefetching. */
-    bool follows_attention;
+    bool precedes_many_blocks; /* the next product has several waves, so it may start early */
 };
 
 /* Gets ready for products of this shape with up to `product->rows` rows. Overwrites the scratch. */

@@ -32,6 +32,9 @@ static const struct toy_spec specs[] = {
     {256, 128, 256, 4, 2, 64, false, true, SLUICE_BF16},
     {101, 72, 104, 3, 1, 24, true, false, SLUICE_FP32},
     {333, 136, 40, 2, 2, 128, true, false, SLUICE_FP16},
+    /* Long sums, which go round a GPU's ring of weights more than once. */
+    {21, 2312, 8, 1, 1, 8, false, false, SLUICE_BF16},
+    {40, 32, 2312, 4, 1, 6, false, false, SLUICE_BF16},
 };
 
 static void forward(struct backend *backend, const void *model)

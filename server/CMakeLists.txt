@@ -5,7 +5,10 @@ add_library(sluice_server STATIC
   option_table.c
   options.c
   serve.c
+  watchdog.c
+  api/access.c
   api/api.c
+  api/api_keys.c
   api/call.c
   api/completions_reader.c
   api/completions_writer.c
@@ -25,7 +28,9 @@ add_library(sluice_server STATIC
   http/connection.c
   http/listener.c
   http/parser.c
-  http/response.c)
+  http/response.c
+  metrics/metrics.c
+  metrics/prometheus.c)
 target_link_libraries(sluice_server PUBLIC sluice_scheduler sluice_tokenizer sluice_hub
                       sluice_json_file PkgConfig::LIBUV llhttp::llhttp)
 

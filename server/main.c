@@ -42,5 +42,6 @@ int main(int argc, char **argv)
     }
     struct options options;
     if (!options_parse(&options, argv + 2, environ, &error)) return report(&error, EXIT_USAGE);
+    options_hide_keys(argv + 2);
     return serve(&options, &error) ? EXIT_SUCCESS : report(&error, EXIT_FAILURE);
 }

@@ -71,6 +71,7 @@ static bool set_option(struct options *options, const struct option_spec *spec, 
     void *member = (char *)options + spec->offset;
     if (!*value) return FAIL(error, "needs a value");
     if (spec->kind == OPTION_NAMES) return add_names(member, value, error);
+    if (spec->kind == OPTION_KEYS) return api_keys_add(member, value, error);
     if (spec->kind == OPTION_STRING || spec->kind == OPTION_CHOICE) {
         *(const char **)member = value;
         return spec->kind == OPTION_STRING || parse_choice(spec, value, error);
@@ -99,20 +100,28 @@ static bool is_value(const char *argument)
     return argument && (argument[0] != '-' || isdigit((unsigned char)argument[1]));
 }
 
+/* The entry with no name, if `argument` is no option. */
+static const struct option_spec *find_option(const char *argument)
+{
+    const struct option_spec *spec = OPTION_SPECS;
+    while (spec->name && !names_option(argument, spec))
+        spec++;
+    return spec;
+}
+
 /* Reads the option at `*cursor` with its values, and moves past them. */
 static bool read_option(struct options *options, char *const **cursor, struct error *error)
 {
     const char *argument = *(*cursor)++;
-    const struct option_spec *spec = OPTION_SPECS;
-    while (spec->name && !names_option(argument, spec))
-        spec++;
+    const struct option_spec *spec = find_option(argument);
     const char *equals = strchrnul(argument, '=');
     if (!spec->name)
         return FAIL(error, "unknown option %.*s (see sluice --help)", (int)(equals - argument),
                     argument);
     const char *value = *equals ? equals + 1 : is_value(**cursor) ? *(*cursor)++ : "";
     bool ok = set_option(options, spec, value, error);
-    while (ok && spec->kind == OPTION_NAMES && !*equals && is_value(**cursor))
+    bool is_list = spec->kind == OPTION_NAMES || spec->kind == OPTION_KEYS;
+    while (ok && is_list && !*equals && is_value(**cursor))
         ok = set_option(options, spec, *(*cursor)++, error);
     if (!ok) error_prefix(error, "--%s", spec->name);
     return ok;
@@ -125,6 +134,8 @@ static bool read_arguments(struct options *options, char *const *arguments, stru
         if (!is_value(*arguments)) {
             if (!read_option(options, &arguments, error)) return false;
         } else if (model) {
+            if (options->api.keys.count > 0) /* either may be a key that has gone astray */
+                return FAIL(error, "unexpected argument after the model");
             return FAIL(error, "unexpected argument '%s' after the model '%s'", *arguments, model);
         } else {
             model = *arguments++;
@@ -169,6 +180,8 @@ static bool read_fallback(struct options *options, const struct option_spec *spe
 {
     char variable[MAX_NAME_BYTES];
     spell_variable(spec, variable);
+    if (spec->kind == OPTION_KEYS && !find_variable(environment, variable))
+        snprintf(variable, sizeof variable, "VLLM_API_KEY");
     const char *value = find_variable(environment, variable);
     if (!value) value = spec->default_value;
     if (!value || set_option(options, spec, value, error)) return true;
@@ -204,6 +217,21 @@ bool options_parse(struct options *options, char *const *arguments, char *const 
             !read_fallback(options, spec, environment, error))
             return false;
     return derive_the_rest(options, error);
+}
+
+void options_hide_keys(char **arguments)
+{
+    bool is_key = false;
+    for (; *arguments; arguments++) {
+        char *value = *arguments;
+        if (!is_value(value)) {
+            is_key = find_option(value)->kind == OPTION_KEYS;
+            value = strchrnul(value, '=');
+        }
+        bool ends_the_list = value != *arguments && *value == '=';
+        if (is_key) memset(value, 0, strlen(value));
+        if (ends_the_list) is_key = false;
+    }
 }
 
 void options_print_help(FILE *file)

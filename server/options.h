@@ -12,7 +12,7 @@ struct options {
     const char *model, *revision, *load_format;
     const char *host;
     uint32_t port;
-    uint64_t shutdown_timeout_ms;
+    uint64_t step_timeout_ms, shutdown_timeout_ms;
     struct engine_options engine; /* all but `folder` */
     struct http_limits http;
     struct api_settings api;
@@ -22,5 +22,8 @@ struct options {
  * its default. Both lists end with NULL. */
 MUST_USE bool options_parse(struct options *options, char *const *arguments,
                             char *const *environment, struct error *error);
+
+/* Overwrites the API keys in `arguments`, which other users of the machine can list. */
+void options_hide_keys(char **arguments);
 
 void options_print_help(FILE *file);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "model/hub/hub.h"
 #include "server/api/api.h"
+#include "server/watchdog.h"
 
 /* How long clients get to read their last error, and health checks to see a failed engine. */
 enum { LAST_WORDS_MS = 1000 };
@@ -17,6 +18,7 @@ enum { LAST_WORDS_MS = 1000 };
 static const int STOP_SIGNALS[] = {SIGINT, SIGTERM};
 
 enum phase {
+    PHASE_LOADING, /* on a worker, while every request gets 503 */
     PHASE_SERVING,
     PHASE_DRAINING, /* running requests may finish */
     PHASE_FAILED,   /* every request gets 503 */
@@ -30,17 +32,33 @@ struct server {
     uv_async_t engine_news;
     uv_signal_t signals[COUNT_OF(STOP_SIGNALS)];
     uv_timer_t phase_timer;
+    struct watchdog watchdog;
+    uv_work_t loading;
+    bool has_failed;
+    struct error *error; /* says why; it and `has_failed` are the worker's during the loading */
     struct http_listener *listener;
     struct served_model model;
     struct api api;
 };
 
-static void on_last_words_over(uv_timer_t *timer)
+static void close_connections(struct server *server)
 {
-    struct server *server = timer->loop->data;
     server->phase = PHASE_CLOSING;
     http_listener_drain(server->listener);
     http_listener_close_connections(server->listener);
+}
+
+/* A step cannot be interrupted, and a failed device may hang whoever frees it, exit handlers
+ * included. So neither is waited for. */
+static void on_last_words_over(uv_timer_t *timer)
+{
+    struct server *server = timer->loop->data;
+    if (server->has_failed) {
+        log_line("sluice: %s", server->error->message);
+        _exit(EXIT_FAILURE);
+    }
+    if (!api_is_idle(&server->api)) _exit(EXIT_SUCCESS);
+    close_connections(server);
 }
 
 static void end_all_requests(struct server *server, enum phase phase, const char *reason)
@@ -72,12 +90,28 @@ static void on_signal(uv_signal_t *handle, int number)
     }
 }
 
+static void fail(struct server *server, const char *cause)
+{
+    if (server->has_failed) return;
+    server->has_failed = true;
+    error_set(server->error, "the engine failed: %s", cause);
+    end_all_requests(server, PHASE_FAILED, "the engine has failed");
+}
+
+static void on_stuck(struct watchdog *watchdog)
+{
+    struct error cause;
+    error_set(&cause, "a step has not ended after %g s (see --step-timeout)",
+              (double)watchdog->timeout_ms / 1000);
+    fail(CONTAINER_OF(watchdog, struct server, watchdog), cause.message);
+}
+
 static void on_engine_news(uv_async_t *handle)
 {
     struct server *server = handle->loop->data;
     api_take_engine_events(&server->api);
-    if (server->phase < PHASE_FAILED && engine_failure(server->model.engine))
-        end_all_requests(server, PHASE_FAILED, "the engine has failed");
+    const char *failure = engine_failure(server->model.engine);
+    if (failure) fail(server, failure);
 }
 
 static void wake_loop(void *engine_news)
@@ -105,6 +139,12 @@ static bool load(struct server *server, struct error *error)
     return loaded;
 }
 
+static void load_on_worker(uv_work_t *work)
+{
+    struct server *server = CONTAINER_OF(work, struct server, loading);
+    server->has_failed = !load(server, server->error);
+}
+
 static void announce(const struct server *server)
 {
     const struct engine_info *info = server->model.info;
@@ -118,13 +158,7 @@ static void announce(const struct server *server)
     log_line("listening on %s", http_listener_url(server->listener));
 }
 
-static bool has_finished(const struct server *server)
-{
-    return (server->phase == PHASE_DRAINING || server->phase == PHASE_CLOSING) &&
-           http_listener_is_empty(server->listener) && api_is_idle(&server->api);
-}
-
-static bool run(struct server *server, struct error *error)
+static bool start_serving(struct server *server, struct error *error)
 {
     struct engine *engine = server->model.engine;
     int code = uv_async_init(&server->loop, &server->engine_news, on_engine_news);
@@ -133,16 +167,43 @@ static bool run(struct server *server, struct error *error)
         if (code == 0) code = uv_signal_start(&server->signals[i], on_signal, STOP_SIGNALS[i]);
     }
     if (code != 0) return FAIL(error, "cannot set up the event loop: %s", uv_strerror(code));
+    if (!engine_start(engine, wake_loop, &server->engine_news, error)) return false;
     uv_timer_init(&server->loop, &server->phase_timer);
-    if (!api_init(&server->api, &server->loop, &server->model, error) ||
-        !engine_start(engine, wake_loop, &server->engine_news, error))
-        return false;
-
+    watchdog_start(&server->watchdog, &server->loop, engine, server->options->step_timeout_ms,
+                   on_stuck);
+    api_open(&server->api, &server->model);
+    server->phase = PHASE_SERVING;
     announce(server);
+    return true;
+}
+
+static void on_loaded(uv_work_t *work, int status)
+{
+    (void)status; /* it is never cancelled */
+    struct server *server = CONTAINER_OF(work, struct server, loading);
+    server->has_failed = server->has_failed || !start_serving(server, server->error);
+    if (server->has_failed) close_connections(server);
+}
+
+static bool has_finished(const struct server *server)
+{
+    return (server->phase == PHASE_DRAINING || server->phase == PHASE_CLOSING) &&
+           http_listener_is_empty(server->listener) && api_is_idle(&server->api);
+}
+
+static bool run(struct server *server)
+{
+    const struct options *options = server->options;
+    if (!api_init(&server->api, &server->loop, &options->api, server->error)) return false;
+    /* Listening comes first, so that a port in use is found before a long load. */
+    server->listener = http_listen(&server->loop, options->host, options->port, &options->http,
+                                   api_handler(&server->api), server->error);
+    if (!server->listener) return false;
+    uv_queue_work(&server->loop, &server->loading, load_on_worker, on_loaded);
     while (!has_finished(server))
         uv_run(&server->loop, UV_RUN_ONCE);
-    const char *failure = engine_failure(engine);
-    return !failure || FAIL(error, "the engine failed: %s", failure);
+    http_listener_free(server->listener);
+    return !server->has_failed;
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -167,17 +228,12 @@ bool serve(const struct options *options, struct error *error)
     for (size_t i = 0; i < COUNT_OF(STOP_SIGNALS); i++)
         signal(STOP_SIGNALS[i], exit_at_once);
 
-    struct server server = {.options = options};
+    struct server server = {.options = options, .error = error};
     int code = uv_loop_init(&server.loop);
     if (code != 0) return FAIL(error, "cannot set up the event loop: %s", uv_strerror(code));
     server.loop.data = &server;
-    /* Listening comes first, so that a port in use is found before a long load. */
-    server.listener = http_listen(&server.loop, options->host, options->port, &options->http,
-                                  api_handle_request, &server.api, error);
-    bool ok = server.listener && load(&server, error) && run(&server, error);
-
+    bool ok = run(&server);
     served_model_free(&server.model);
-    if (server.listener) http_listener_free(server.listener);
     close_loop(&server.loop);
     return ok;
 }

@@ -64,6 +64,13 @@ class Server:
     def get(self, path: str) -> Any:
         return self._send(path, None)
 
+    def metrics(self) -> dict[str, float]:
+        """The samples of /metrics, without the prefix and the labels that all of them have."""
+        with _OPENER.open(self.url + "/metrics", timeout=PATIENCE_S) as reply:
+            page = re.sub(r'model_name=".*",engine="0",?', "", reply.read().decode())
+        samples = re.findall(r"^vllm:(.+) (\S+)$", page, re.MULTILINE)
+        return {name.removesuffix("{}"): float(value) for name, value in samples}
+
     def post(self, path: str, body: object) -> Any:
         """Sends `body` as JSON, or as it is if it is bytes, and returns the reply's JSON."""
         return self._send(path, body if isinstance(body, bytes) else json.dumps(body).encode())
@@ -89,15 +96,20 @@ def wait_until(condition: Callable[[], bool]) -> None:
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our environment and `extra`, without the inherited variables that would act as options."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("SLUICE_")}
+    options = ("SLUICE_", "VLLM_API_KEY")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(options)}
     return kept | dict(extra or {})
 
 
 @contextmanager
 def serve(
-    binary: Path, model: Path | str, *options: str, env: Mapping[str, str] | None = None
+    binary: Path,
+    model: Path | str,
+    *options: str,
+    env: Mapping[str, str] | None = None,
+    exit_status: int = 0,
 ) -> Iterator[Server]:
-    """Yields the server once it listens. Raises ServerError unless it then exits with status 0,
+    """Yields the server once it is ready. Raises ServerError unless it ends with `exit_status`,
     which is how a sanitizer's report fails a test."""
     command = [str(binary), "serve", str(model), "--port", "0", *options]
     with tempfile.NamedTemporaryFile(prefix="sluice-", suffix=".log") as log:
@@ -108,7 +120,7 @@ def serve(
             yield server
         finally:
             status = _stop(process)
-            if status != 0:
+            if status != exit_status:
                 raise ServerError(f"exited with {status}:\n{server.log()}")
 
 

@@ -10,5 +10,5 @@ struct hub_request {
 };
 
 /* Returns the folder that holds the files, which the caller frees. A model that is whole in the
- * cache needs no network. Shows progress on standard error. Call it before other threads start. */
+ * cache needs no network. Shows progress on standard error. No other thread may use libcurl. */
 char *hub_resolve(const struct hub_request *request, struct error *error);

@@ -1,45 +1,53 @@
 #include "server/api/api.h"
 
+#include "server/api/access.h"
 #include "server/api/completions.h"
+
+/* The status says it all: a server that is not well refuses every request. */
+static void probe_health(const struct api *api, struct call *call)
+{
+    (void)api;
+    call_respond(call, 200, &(struct buffer){0});
+}
+
+static void probe_metrics(const struct api *api, struct call *call)
+{
+    struct buffer page = {0};
+    metrics_write(&api->replies.metrics, api->model->engine, api->settings->model_names.names[0],
+                  &page);
+    call_respond_as(call, 200, PROMETHEUS_CONTENT_TYPE, &page);
+    buffer_free(&page);
+}
 
 static const struct route ROUTES[] = {
     {"POST", "/v1/completions", .dialect = &COMPLETIONS_DIALECT},
     {"GET", "/v1/models", .answer = query_models},
     {"POST", "/tokenize", .answer = query_tokenize},
     {"POST", "/detokenize", .answer = query_detokenize},
-    {"GET", "/health", .answer = query_health},
+    {"GET", "/health", .probe = probe_health},
+    {"GET", "/ping", .probe = probe_health},
+    {"GET", "/metrics", .probe = probe_metrics},
 };
 
-bool api_init(struct api *api, uv_loop_t *loop, const struct served_model *model,
+bool api_init(struct api *api, uv_loop_t *loop, const struct api_settings *settings,
               struct error *error)
 {
-    *api = (struct api){.model = model, .replies = {.model = model}};
+    *api = (struct api){.settings = settings, .refusing = "the model is loading"};
     jobs_init(&api->jobs, loop, &api->replies);
     int code = uv_random(NULL, NULL, &api->random_key, sizeof api->random_key, 0, NULL);
     return code == 0 || FAIL(error, "cannot get random bytes: %s", uv_strerror(code));
 }
 
+void api_open(struct api *api, const struct served_model *model)
+{
+    api->model = model;
+    replies_init(&api->replies, model);
+    api->refusing = NULL;
+}
+
 static uint64_t next_random(struct api *api)
 {
     return random_bits(api->random_key, api->random_count++);
-}
-
-/* sluice serves no pages, so every origin is foreign. Refusing, and not merely leaving out the CORS
- * headers, keeps a web page from running the model through its visitor's browser. */
-static bool check_origin(const struct api *api, struct call *call,
-                         const struct http_request *request, struct refusal *refusal)
-{
-    const char *origin = http_request_header(request, "Origin");
-    if (!origin) return true;
-    const struct name_list *allowed = &api->model->settings->allowed_origins;
-    struct text match = text_of(name_list_has(allowed, text_of("*")) ? "*" : origin);
-    if (!name_list_has(allowed, match))
-        return REFUSE_WITH(refusal, 403, NULL, NULL,
-                           "the origin '%.128s' is not in the server's --allowed-origins", origin);
-    call_add_header(call, "Access-Control-Allow-Origin", match);
-    call_add_header(call, "Access-Control-Expose-Headers", text_of("X-Request-Id, Retry-After"));
-    call_add_header(call, "Vary", text_of("Origin"));
-    return true;
 }
 
 static const struct route *find_route(const char *path)
@@ -70,6 +78,10 @@ static void answer_options(struct call *call, const struct route *route)
 static bool answer_get(const struct api *api, struct call *call, const struct route *route,
                        struct refusal *refusal)
 {
+    if (route->probe) {
+        route->probe(api, call);
+        return true;
+    }
     struct buffer json = {0};
     bool ok = route->answer(NULL, api->model, &json, refusal);
     if (ok) call_respond(call, 200, &json);
@@ -80,7 +92,7 @@ static bool answer_get(const struct api *api, struct call *call, const struct ro
 static bool start_post(struct api *api, struct call *call, const struct route *route,
                        struct buffer *body, struct refusal *refusal)
 {
-    uint32_t limit = api->model->settings->limits.max_queued;
+    uint32_t limit = api->settings->limits.max_queued;
     if (api->jobs.count + api->replies.open_count >= limit)
         return REFUSE_WITH(refusal, 429, NULL, NULL, "the server has its limit of %u requests",
                            limit);
@@ -88,16 +100,41 @@ static bool start_post(struct api *api, struct call *call, const struct route *r
     return true;
 }
 
+static bool wants_body(void *context, const struct http_request *request)
+{
+    const struct api *api = context;
+    return !request->is_surplus && access_allows_origin(api->settings, request) &&
+           access_has_key(api->settings, request);
+}
+
+/* Refuses every request whose body was not wanted, unless it can be answered without one. */
+static bool admit(const struct api *api, struct call *call, const struct http_request *request,
+                  bool is_probe, struct refusal *refusal)
+{
+    if (!access_allows_origin(api->settings, request))
+        return REFUSE_WITH(refusal, 403, NULL, NULL,
+                           "the origin '%.128s' is not in the server's --allowed-origins",
+                           http_request_header(request, "Origin"));
+    access_add_cors_headers(api->settings, request, call);
+    if (request->fault_status != 0)
+        return REFUSE_WITH(refusal, request->fault_status, NULL, NULL, "%s",
+                           request->fault.message);
+    if (access_is_preflight(request)) return true;
+    if (!is_probe && !access_has_key(api->settings, request))
+        return REFUSE_WITH(refusal, 401, NULL, "invalid_api_key",
+                           "send a valid API key, as 'Authorization: Bearer KEY'");
+    if (!is_probe && request->is_surplus)
+        return REFUSE_WITH(refusal, 503, NULL, NULL, "the server has its limit of connections");
+    call->is_unlogged = is_probe;
+    return !api->refusing || REFUSE_WITH(refusal, 503, NULL, NULL, "%s", api->refusing);
+}
+
 /* Unless it refuses, it has answered the call or passed it on. */
 static bool dispatch(struct api *api, struct call *call, struct http_request *request,
                      struct refusal *refusal)
 {
-    if (!check_origin(api, call, request, refusal)) return false;
-    if (request->fault_status != 0)
-        return REFUSE_WITH(refusal, request->fault_status, NULL, NULL, "%s",
-                           request->fault.message);
-    if (api->refusing) return REFUSE_WITH(refusal, 503, NULL, NULL, "%s", api->refusing);
     const struct route *route = find_route(request->path);
+    if (!admit(api, call, request, route && route->probe, refusal)) return false;
     if (!route)
         return REFUSE_WITH(refusal, 404, NULL, NULL, "there is no route %.128s", request->path);
     if (strcmp(request->method, "OPTIONS") == 0) {
@@ -114,14 +151,19 @@ static bool dispatch(struct api *api, struct call *call, struct http_request *re
                          : start_post(api, call, route, &request->body, refusal);
 }
 
-void api_handle_request(void *context, struct http_connection *connection,
-                        struct http_request *request)
+static void handle_request(void *context, struct http_connection *connection,
+                           struct http_request *request)
 {
     struct api *api = context;
     struct call call;
     call_begin(&call, connection, request, next_random(api));
     struct refusal refusal;
     if (!dispatch(api, &call, request, &refusal)) call_refuse(&call, refusal);
+}
+
+struct http_handler api_handler(struct api *api)
+{
+    return (struct http_handler){wants_body, handle_request, api};
 }
 
 void api_take_engine_events(struct api *api)

@@ -4,19 +4,20 @@
 #include "server/api/job.h"
 
 struct api {
-    const struct served_model *model;
+    const struct api_settings *settings;
+    const struct served_model *model; /* NULL until api_open() */
     struct jobs jobs;
     struct replies replies;
     const char *refusing; /* why every request gets 503, or NULL */
     uint64_t random_key, random_count;
 };
 
-/* It needs no freeing once it is idle. */
-MUST_USE bool api_init(struct api *api, uv_loop_t *loop, const struct served_model *model,
+/* It refuses requests until api_open(), and needs no freeing once it is idle. */
+MUST_USE bool api_init(struct api *api, uv_loop_t *loop, const struct api_settings *settings,
                        struct error *error);
+struct http_handler api_handler(struct api *api);
+void api_open(struct api *api, const struct served_model *model);
 
-/* Its context is the api. */
-http_handler api_handle_request;
 void api_take_engine_events(struct api *api);
 
 /* `reason` is a string literal. */

@@ -38,7 +38,7 @@ static double ms_since_start(const struct call *call, uint64_t ns)
     return (double)(ns - call->start_ns) / 1e6;
 }
 
-static void end_call(struct call *call, int status)
+static void log_call(const struct call *call, int status)
 {
     char tokens[128] = "";
     int length = 0;
@@ -51,6 +51,11 @@ static void end_call(struct call *call, int status)
                  ms_since_start(call, call->first_token_ns));
     log_line("%s %d id=%s%s total_ms=%.1f", call->summary, status, call->id, tokens,
              ms_since_start(call, uv_hrtime()));
+}
+
+static void end_call(struct call *call, int status)
+{
+    if (!call->is_unlogged) log_call(call, status);
     buffer_free(&call->headers);
     call->connection = NULL;
 }
@@ -64,18 +69,25 @@ static bool abort_if_failed(struct call *call, const struct buffer *body)
     return true;
 }
 
+void call_respond_as(struct call *call, int status, const char *content_type,
+                     const struct buffer *body)
+{
+    if (body->length > 0) call_add_header(call, "Content-Type", text_of(content_type));
+    if (abort_if_failed(call, body)) return;
+    http_respond(call->connection, status, buffer_text(&call->headers), buffer_text(body));
+    end_call(call, status);
+}
+
 void call_respond(struct call *call, int status, const struct buffer *json)
 {
-    if (json->length > 0) call_add_header(call, "Content-Type", text_of("application/json"));
-    if (abort_if_failed(call, json)) return;
-    http_respond(call->connection, status, buffer_text(&call->headers), buffer_text(json));
-    end_call(call, status);
+    call_respond_as(call, status, "application/json", json);
 }
 
 void call_refuse(struct call *call, struct refusal refusal)
 {
     if (refusal.status == 429 || refusal.status == 503)
         call_add_header(call, "Retry-After", text_of("1"));
+    if (refusal.status == 401) call_add_header(call, "WWW-Authenticate", text_of("Bearer"));
     struct buffer json = {0};
     refusal_write(&refusal, &json);
     call_respond(call, refusal.status, &json);
@@ -88,7 +100,7 @@ void call_begin_stream(struct call *call)
     call_add_header(call, "Cache-Control", text_of("no-cache"));
     call_add_header(call, "X-Accel-Buffering", text_of("no"));
     call->is_streaming = true;
-    http_stream_begin(call->connection, buffer_text(&call->headers));
+    http_stream_begin(call->connection, buffer_text(&call->headers), ": keep-alive\n\n");
 }
 
 void call_end_stream(struct call *call, int status, const struct buffer *events)

@@ -15,6 +15,7 @@ struct call {
     uint64_t start_ns, first_token_ns;
     struct usage usage;
     bool is_streaming;
+    bool is_unlogged;
 };
 
 /* Takes the client's X-Request-Id if it is harmless, and otherwise makes one of `random`. */
@@ -22,6 +23,8 @@ void call_begin(struct call *call, struct http_connection *connection,
                 const struct http_request *request, uint64_t random);
 void call_add_header(struct call *call, const char *name, struct text value);
 
+void call_respond_as(struct call *call, int status, const char *content_type,
+                     const struct buffer *body);
 void call_respond(struct call *call, int status, const struct buffer *json);
 void call_refuse(struct call *call, struct refusal refusal);
 void call_begin_stream(struct call *call);

@@ -5,11 +5,16 @@
 #include "server/api/queries.h"
 #include "server/api/reply.h"
 
-/* It has one of `answer` and `dialect`. */
+struct api;
+
+/* It has one of `answer`, `dialect` and `probe`. */
 struct route {
     const char *method, *path;
     query *answer;
     const struct dialect *dialect;
+    /* Answers a monitor, at once. It needs no key, gets past the limit on connections, and is asked
+     * too often to be logged. */
+    void (*probe)(const struct api *api, struct call *call);
 };
 
 struct jobs {

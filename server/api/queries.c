@@ -5,14 +5,6 @@
 #include "server/api/json_writer.h"
 #include "server/api/prompt.h"
 
-/* The status says it all: a server that is not well refuses every request. */
-bool query_health(const json_t *body, const struct served_model *model, struct buffer *out,
-                  struct refusal *refusal)
-{
-    (void)body, (void)model, (void)out, (void)refusal;
-    return true;
-}
-
 bool query_models(const json_t *body, const struct served_model *model, struct buffer *out,
                   struct refusal *refusal)
 {

@@ -9,7 +9,9 @@ struct choice {
     struct reply *reply;
     struct sequence *sequence; /* while the engine has it */
     struct output output;
-    bool has_begun, has_finished;
+    bool has_begun;
+    enum finish_reason finish; /* as the client is told it */
+    struct choice_record record;
 };
 
 /* It lives until its call has ended and the engine has let go of all its sequences. */
@@ -25,9 +27,16 @@ struct reply {
     struct writer *writer;
     struct buffer out;     /* spelled, and not yet given to the connection */
     size_t sequence_bytes; /* what the engine's copies of the request take */
+    uint64_t queued_ns;
     uint32_t submitted_count, running_count, finished_count;
     struct choice choices[];
 };
+
+void replies_init(struct replies *replies, const struct served_model *model)
+{
+    *replies = (struct replies){.model = model};
+    metrics_init(&replies->metrics, model->info->max_model_len);
+}
 
 static struct engine *engine_of(const struct reply *reply)
 {
@@ -47,11 +56,14 @@ static void free_if_done(struct reply *reply)
 }
 
 /* After the call has ended: stops what still runs, and frees all that events no longer need. */
-static void wind_up(struct reply *reply)
+static void wind_up(struct reply *reply, enum outcome of_the_unfinished)
 {
+    metrics_close_choices(&reply->replies->metrics,
+                          request_choice_count(&reply->request) - reply->finished_count,
+                          of_the_unfinished);
     for (uint32_t i = 0; i < reply->submitted_count; i++) {
         struct choice *choice = &reply->choices[i];
-        if (choice->sequence && !choice->has_finished)
+        if (choice->sequence && choice->finish == FINISH_NONE)
             engine_cancel(engine_of(reply), choice->sequence);
         output_free(&choice->output);
     }
@@ -69,16 +81,28 @@ static void fail(struct reply *reply, struct refusal refusal)
     } else {
         call_refuse(&reply->call, refusal);
     }
-    wind_up(reply);
+    wind_up(reply, OUTCOME_ERROR);
+}
+
+static void count_prompts(const struct reply *reply)
+{
+    uint32_t group = reply->request.choices_per_prompt;
+    for (uint32_t first = 0; first < reply->finished_count; first += group) {
+        uint32_t most_tokens = 0;
+        for (uint32_t i = first; i < first + group; i++)
+            most_tokens = MAX(most_tokens, reply->choices[i].record.reply_tokens);
+        metrics_finish_prompt(&reply->replies->metrics, group, most_tokens);
+    }
 }
 
 static void finish(struct reply *reply)
 {
+    count_prompts(reply);
     if (reply->call.is_streaming)
         call_end_stream(&reply->call, 200, &reply->out);
     else
         call_respond(&reply->call, 200, &reply->out);
-    wind_up(reply);
+    wind_up(reply, OUTCOME_ABORT);
 }
 
 static size_t bytes_of_sequence(const struct reply *reply, const struct choice *choice)
@@ -100,6 +124,10 @@ static bool submit_choices(struct reply *reply)
         choice->reply = reply;
         if (!output_init(&choice->output, &reply->request, model, index)) return false;
         struct generation generation = request_generation(&reply->request, model, index);
+        choice->record = (struct choice_record){.arrival_ns = reply->call.start_ns,
+                                                .queued_ns = reply->queued_ns,
+                                                .prompt_tokens = generation.prompt_length,
+                                                .max_tokens = generation.max_tokens};
         choice->sequence = engine_submit(model->engine, &generation, choice);
         if (!choice->sequence) return false;
         reply->running_count++;
@@ -114,7 +142,7 @@ static void set_paused(struct reply *reply, bool is_paused)
     reply->is_paused = is_paused;
     for (uint32_t i = 0; i < reply->submitted_count; i++) {
         struct choice *choice = &reply->choices[i];
-        if (choice->sequence && !choice->has_finished)
+        if (choice->sequence && choice->finish == FINISH_NONE)
             engine_pause(engine_of(reply), choice->sequence, is_paused);
     }
 }
@@ -160,7 +188,7 @@ static void on_stop(struct http_producer *producer)
 {
     struct reply *reply = CONTAINER_OF(producer, struct reply, producer);
     call_abandon(&reply->call);
-    wind_up(reply);
+    wind_up(reply, OUTCOME_ABORT);
     free_if_done(reply);
 }
 
@@ -184,6 +212,8 @@ void replies_start(struct replies *replies, const struct dialect *dialect, struc
     http_set_producer(call->connection, &reply->producer);
     LIST_INSERT_HEAD(&replies->all, reply, link);
     replies->open_count++;
+    reply->queued_ns = uv_hrtime();
+    metrics_open_choices(&replies->metrics, request_choice_count(&reply->request));
 
     reply->writer = dialect->open(&reply->request, replies->model, call->id);
     if (reply->writer)
@@ -212,12 +242,24 @@ static void advance_choice(struct choice *choice, const struct generation_event 
     choice->has_begun = true;
     struct output_event next = output_next(&choice->output, event);
     spell(reply, &next);
+    if (next.role == ROLE_REPLY)
+        metrics_count_token(&reply->replies->metrics, &choice->record, uv_hrtime());
     reply->out.failed |= output_ran_out_of_memory(&choice->output);
     if (next.finish == FINISH_NONE) return;
-    choice->has_finished = true;
+    choice->finish = next.finish;
     reply->finished_count++;
     /* The engine does not know about stop strings. */
     if (event->finish == FINISH_NONE) engine_cancel(engine_of(reply), choice->sequence);
+}
+
+static void take_event(struct choice *choice, const struct generation_event *event)
+{
+    if (event->finish == FINISH_NOT_FINITE)
+        fail(choice->reply, refusal_of(500, "the model's logits for this request are not finite"));
+    else if (event->finish == FINISH_ENGINE_FAILED)
+        fail(choice->reply, refusal_of(503, "the engine has failed"));
+    else
+        advance_choice(choice, event);
 }
 
 static void on_event(const struct generation_event *event)
@@ -231,13 +273,10 @@ static void on_event(const struct generation_event *event)
         reply->running_count--;
         if (is_open(reply)) reply->sequence_bytes -= bytes_of_sequence(reply, choice);
     }
-    if (!is_open(reply) || choice->has_finished) return;
-    if (event->finish == FINISH_NOT_FINITE)
-        fail(reply, refusal_of(500, "the model's logits for this request are not finite"));
-    else if (event->finish == FINISH_ENGINE_FAILED)
-        fail(reply, refusal_of(503, "the engine has failed"));
-    else
-        advance_choice(choice, event);
+    if (is_open(reply) && choice->finish == FINISH_NONE) take_event(choice, event);
+    if (event->kind == EVENT_FINISH && choice->finish != FINISH_NONE)
+        metrics_finish_choice(&reply->replies->metrics, &choice->record, choice->finish,
+                              event->first_step_ns, uv_hrtime());
 }
 
 void replies_advance(struct replies *replies)

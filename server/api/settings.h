@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/text.h"
+#include "server/api/api_keys.h"
 
 enum { MAX_NAMES = 64 };
 
@@ -29,5 +29,6 @@ struct request_limits {
 struct api_settings {
     struct name_list model_names; /* not empty; replies carry the first */
     struct name_list allowed_origins;
+    struct api_keys keys; /* if empty, none is needed */
     struct request_limits limits;
 };

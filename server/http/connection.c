@@ -12,7 +12,8 @@ enum {
     /* The kernel would take megabytes, which hides both a slow reader and its progress. */
     KERNEL_UNSENT_BYTES = 64 * 1024,
     LINGER_MS = 2000,
-    MAX_CONNECTIONS_BEING_REFUSED = 128,
+    /* Past the limit, so many are still read, to be refused or to have their health check. */
+    MAX_SURPLUS_CONNECTIONS = 128,
 };
 
 static int descriptor_of(struct http_connection *connection)
@@ -81,8 +82,8 @@ void connection_close(struct http_connection *connection)
 
 static void hand_over_request(struct http_connection *connection)
 {
-    struct http_listener *listener = connection->listener;
-    listener->handler(listener->context, connection, &connection->request);
+    const struct http_handler *handler = &connection->listener->handler;
+    handler->handle(handler->context, connection, &connection->request);
     parser_reset(connection);
 }
 
@@ -150,6 +151,8 @@ void connection_response_sent(struct http_connection *connection)
     } else {
         shutdown(descriptor_of(connection), SHUT_WR);
         connection_await(connection, CONNECTION_LINGERING, LINGER_MS);
+        connection->linger_end_ms = connection_now_ms(connection) +
+                                    MAX(LINGER_MS, connection->listener->limits.body_timeout_ms);
         buffer_free(pipelined);
     }
     resume_reads(connection);
@@ -176,10 +179,15 @@ void connection_check_deadlines(struct http_connection *connection)
         if (response_has_stalled(connection) ||
             (connection->reads_paused && client_has_hung_up(connection)))
             connection_close(connection);
+        else
+            response_fill_silence(connection);
         break;
     case CONNECTION_IDLE:
-    case CONNECTION_LINGERING:
         if (is_late) connection_close(connection);
+        break;
+    case CONNECTION_LINGERING:
+        if (is_late || connection_now_ms(connection) >= connection->linger_end_ms)
+            connection_close(connection);
         break;
     case CONNECTION_CLOSED:
         break;
@@ -210,12 +218,8 @@ bool connection_accept(struct http_listener *listener)
     connection_await(connection, CONNECTION_IDLE, listener->limits.head_timeout_ms);
 
     uint32_t limit = listener->limits.max_connections;
-    if (!start_reading(connection) ||
-        listener->connection_count > limit + MAX_CONNECTIONS_BEING_REFUSED) {
+    connection->request.is_surplus = listener->connection_count > limit;
+    if (!start_reading(connection) || listener->connection_count > limit + MAX_SURPLUS_CONNECTIONS)
         connection_close(connection);
-    } else if (listener->connection_count > limit) {
-        parser_fail(connection, 503, "the server has its limit of %u connections", limit);
-        hand_over_request(connection);
-    }
     return true;
 }

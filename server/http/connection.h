@@ -13,8 +13,7 @@ struct http_listener {
     uv_timer_t sweep; /* enforces every connection's deadlines */
     unsigned open_handles;
     struct http_limits limits;
-    http_handler *handler;
-    void *context;
+    struct http_handler handler;
     LIST_HEAD(, http_connection) connections;
     uint32_t connection_count;
     size_t buffered_bytes;
@@ -40,6 +39,7 @@ struct http_connection {
     LIST_ENTRY(http_connection) link;
     enum connection_state state;
     uint64_t read_deadline_ms; /* in the states that wait for the client */
+    uint64_t linger_end_ms;    /* however much the client still sends */
     size_t charged_bytes;      /* its share of the listener's buffered_bytes */
 
     llhttp_t parser;
@@ -51,6 +51,7 @@ struct http_connection {
     bool keep_alive, is_head, is_http_1_0;
 
     struct http_producer *producer;
+    const char *filler; /* while a stream is open */
     uv_write_t write;
     struct buffer writing; /* libuv's, while `is_writing` */
     struct buffer waiting; /* goes next */
@@ -95,4 +96,5 @@ void parser_reset(struct http_connection *connection);
 
 /* response.c */
 void response_send_continue(struct http_connection *connection);
+void response_fill_silence(struct http_connection *connection);
 bool response_has_stalled(struct http_connection *connection);

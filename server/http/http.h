@@ -22,6 +22,7 @@ struct http_limits {
     uint64_t body_timeout_ms;    /* between two pieces of the body */
     uint64_t idle_timeout_ms;    /* between two requests */
     uint64_t stall_timeout_ms;   /* while the client reads nothing of what is waiting for it */
+    uint64_t filler_interval_ms; /* of silence in a stream */
 };
 
 /* Valid until the handler returns. */
@@ -30,14 +31,20 @@ struct http_request {
     const char *path;      /* without the query */
     struct buffer headers; /* for http_request_header() */
     struct buffer body;    /* the handler may take it, leaving an empty one */
+    bool is_surplus;       /* its connection is past the limit, and closes after the response */
     /* If not 0, the request was cut short, and the handler should answer with this status. */
     int fault_status;
     struct error fault;
 };
 
-/* Must answer, at once or later, with http_respond() or with a stream. */
-typedef void http_handler(void *context, struct http_connection *connection,
-                          struct http_request *request);
+struct http_handler {
+    /* Sees the head of a request that has a body. If it says no, the request is handled at once,
+     * with an empty body, and is the last on its connection. */
+    bool (*wants_body)(void *context, const struct http_request *request);
+    /* Must answer, at once or later, with http_respond() or with a stream. */
+    void (*handle)(void *context, struct http_connection *connection, struct http_request *request);
+    void *context;
+};
 
 /* Whoever answers later. It is forgotten when the response ends. */
 struct http_producer {
@@ -48,8 +55,8 @@ struct http_producer {
 /* Binds and listens. Clients wait in the kernel's queue until the loop runs. The loop must run once
  * more after a failure, as after http_listener_free(). */
 struct http_listener *http_listen(uv_loop_t *loop, const char *host, uint32_t port,
-                                  const struct http_limits *limits, http_handler *handler,
-                                  void *context, struct error *error);
+                                  const struct http_limits *limits, struct http_handler handler,
+                                  struct error *error);
 /* "http://127.0.0.1:8000", with the port that was really bound. */
 const char *http_listener_url(const struct http_listener *listener);
 /* Stops listening, and closes each connection as soon as it has no request. */
@@ -72,7 +79,9 @@ MUST_USE bool http_hold(struct http_connection *connection, size_t held_bytes,
  * connection is no longer the handler's. */
 void http_respond(struct http_connection *connection, int status, struct text headers,
                   struct text body);
-void http_stream_begin(struct http_connection *connection, struct text headers);
+/* `filler` is a string literal, sent between writes whenever the stream has been silent for long.
+ */
+void http_stream_begin(struct http_connection *connection, struct text headers, const char *filler);
 /* One write. False if the connection is congested: produce no more until `proceed`. */
 MUST_USE bool http_stream_write(struct http_connection *connection, struct text data);
 void http_stream_end(struct http_connection *connection, struct text data);

@@ -78,8 +78,8 @@ static int describe_address(struct http_listener *listener)
 }
 
 struct http_listener *http_listen(uv_loop_t *loop, const char *host, uint32_t port,
-                                  const struct http_limits *limits, http_handler *handler,
-                                  void *context, struct error *error)
+                                  const struct http_limits *limits, struct http_handler handler,
+                                  struct error *error)
 {
     struct http_listener *listener = calloc(1, sizeof *listener);
     if (!listener) {
@@ -89,7 +89,6 @@ struct http_listener *http_listen(uv_loop_t *loop, const char *host, uint32_t po
     listener->limits = *limits;
     listener->limits.max_connections = make_room_for_connections(limits->max_connections);
     listener->handler = handler;
-    listener->context = context;
     uv_tcp_init(loop, &listener->socket);
     uv_timer_init(loop, &listener->sweep);
     listener->socket.data = listener->sweep.data = listener;

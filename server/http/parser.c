@@ -5,7 +5,7 @@
 
 #include "server/http/connection.h"
 
-enum { CALLBACK_FAILED = -1 };
+enum { CALLBACK_FAILED = -1, SLOWEST_BYTES_PER_MS = 8 };
 
 static void append_terminator(struct buffer *buffer)
 {
@@ -25,7 +25,13 @@ const char *http_request_header(const struct http_request *request, const char *
     return NULL;
 }
 
-/* Ends the request. Nothing more can be read from the connection, as its framing is lost. */
+/* Nothing more can be read from the connection, as its framing is lost. */
+static void cut_request_short(struct http_connection *connection)
+{
+    connection->keep_alive = false;
+    connection->state = CONNECTION_ANSWERING;
+}
+
 void parser_fail(struct http_connection *connection, int status, const char *format, ...)
 {
     struct http_request *request = &connection->request;
@@ -38,8 +44,7 @@ void parser_fail(struct http_connection *connection, int status, const char *for
         request->method = request->path = "-";
         buffer_free(&request->headers);
     }
-    connection->keep_alive = false;
-    connection->state = CONNECTION_ANSWERING;
+    cut_request_short(connection);
 }
 
 static int fail_busy(struct http_connection *connection)
@@ -97,6 +102,20 @@ static const char *cut_out_path(char *target)
     return authority ? strchrnul(authority + strlen("://"), '/') : target;
 }
 
+static int begin_body(struct http_connection *connection)
+{
+    const struct http_handler *handler = &connection->listener->handler;
+    if (!handler->wants_body(handler->context, &connection->request)) {
+        cut_request_short(connection);
+        return CALLBACK_FAILED;
+    }
+    if (check_body_size(connection, connection->parser.content_length) != 0) return CALLBACK_FAILED;
+    const char *expect = http_request_header(&connection->request, "Expect");
+    if (expect && strcasecmp(expect, "100-continue") == 0 && !connection->is_http_1_0)
+        response_send_continue(connection);
+    return connection->state == CONNECTION_CLOSED ? CALLBACK_FAILED : 0;
+}
+
 static int on_headers_complete(llhttp_t *parser)
 {
     struct http_connection *connection = parser->data;
@@ -107,14 +126,22 @@ static int on_headers_complete(llhttp_t *parser)
     request->path = cut_out_path(connection->target.data);
     connection->is_head = parser->method == HTTP_HEAD;
     connection->is_http_1_0 = parser->http_major < 1 || parser->http_minor < 1;
-    connection->keep_alive = llhttp_should_keep_alive(parser);
+    connection->keep_alive = llhttp_should_keep_alive(parser) && !request->is_surplus;
     connection_await(connection, CONNECTION_READING_BODY,
                      connection->listener->limits.body_timeout_ms);
-    if (check_body_size(connection, parser->content_length) != 0) return CALLBACK_FAILED;
-    const char *expect = http_request_header(request, "Expect");
-    if (expect && strcasecmp(expect, "100-continue") == 0 && !connection->is_http_1_0)
-        response_send_continue(connection);
-    return connection->state == CONNECTION_CLOSED ? CALLBACK_FAILED : 0;
+    bool has_body = parser->content_length > 0 || parser->flags & F_TRANSFER_ENCODING;
+    return has_body ? begin_body(connection) : 0;
+}
+
+/* A body that draws on the shared budget earns its time by the byte. Otherwise a trickle could hold
+ * that memory for ever. */
+static void extend_body_deadline(struct http_connection *connection, size_t new_bytes)
+{
+    uint64_t earned_ms = connection->read_deadline_ms + new_bytes / SLOWEST_BYTES_PER_MS;
+    connection_await(connection, CONNECTION_READING_BODY,
+                     connection->listener->limits.body_timeout_ms);
+    if (connection->charged_bytes > 0)
+        connection->read_deadline_ms = MIN(connection->read_deadline_ms, earned_ms);
 }
 
 static int on_body(llhttp_t *parser, const char *data, size_t length)
@@ -124,8 +151,7 @@ static int on_body(llhttp_t *parser, const char *data, size_t length)
     if (check_body_size(connection, body->length + length) != 0) return CALLBACK_FAILED;
     buffer_append(body, data, length);
     if (body->failed || !http_hold(connection, body->length, 0)) return fail_busy(connection);
-    connection_await(connection, CONNECTION_READING_BODY,
-                     connection->listener->limits.body_timeout_ms);
+    extend_body_deadline(connection, length);
     return 0;
 }
 

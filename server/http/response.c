@@ -9,6 +9,7 @@ static const struct {
 } PHRASES[] = {
     {200, "OK"},
     {400, "Bad Request"},
+    {401, "Unauthorized"},
     {403, "Forbidden"},
     {404, "Not Found"},
     {405, "Method Not Allowed"},
@@ -113,6 +114,7 @@ static void write_head(struct http_connection *connection, int status, struct te
 static void end_response(struct http_connection *connection)
 {
     connection->producer = NULL;
+    connection->filler = NULL;
     connection->is_congested = false;
     if (connection->state == CONNECTION_CLOSED) return;
     connection->state = CONNECTION_FLUSHING;
@@ -134,8 +136,9 @@ void http_respond(struct http_connection *connection, int status, struct text he
     end_response(connection);
 }
 
-void http_stream_begin(struct http_connection *connection, struct text headers)
+void http_stream_begin(struct http_connection *connection, struct text headers, const char *filler)
 {
+    connection->filler = filler;
     /* HTTP/1.0 has no chunks: there a stream ends by closing. */
     bool is_chunked = !connection->is_http_1_0;
     connection->keep_alive &= is_chunked;
@@ -152,6 +155,16 @@ static void write_chunk(struct http_connection *connection, struct text data)
     if (is_framed) buffer_printf(out, "%zx\r\n", data.length);
     buffer_append_text(out, data);
     if (is_framed) buffer_append_text(out, text_of("\r\n"));
+}
+
+void response_fill_silence(struct http_connection *connection)
+{
+    uint64_t silent_ms = connection_now_ms(connection) - connection->last_progress_ms;
+    if (!connection->filler || connection->is_writing ||
+        silent_ms < connection->listener->limits.filler_interval_ms)
+        return;
+    write_chunk(connection, text_of(connection->filler));
+    flush(connection);
 }
 
 bool http_stream_write(struct http_connection *connection, struct text data)

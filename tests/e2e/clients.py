@@ -29,9 +29,10 @@ class Response:
         return json.loads(self.body)
 
     def events(self) -> list[Any]:
-        """A stream's chunks, without the [DONE] that must end it."""
+        """A stream's chunks, without comments and the [DONE] that must end it."""
         *events, done, rest = self.body.decode().split("\n\n")
         assert (done, rest) == ("data: [DONE]", "")
+        events = [event for event in events if event != ": keep-alive"]
         assert all(event.startswith("data: ") for event in events)
         return [json.loads(event.removeprefix("data: ")) for event in events]
 
@@ -79,8 +80,9 @@ class Connection:
 
     def read_chunks(self) -> Iterator[bytes]:
         while size := int(self.reader.readline(), 16):
-            yield self.reader.read(size)
+            chunk = self.reader.read(size)
             assert self.reader.readline() == b"\r\n"
+            yield chunk
         assert self.reader.readline() == b"\r\n"
 
     def read_body(self, response: Response) -> Response:

@@ -3,12 +3,14 @@
 import os
 import re
 import signal
+import socket
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from clients import BULKY, ENDLESS, Connection, complete, completion_request, exchange, http
-from sluice_server import PATIENCE_S, ServerError, environment, serve
+from clients import BULKY, ENDLESS, Connection, completion_request, http
+from sluice_server import PATIENCE_S, Server, environment, serve
 
 OPTIONS_PAGE = Path(__file__).parents[2] / "docs/options.md"
 
@@ -81,16 +83,58 @@ def test_cuda_without_a_gpu_is_an_error_and_auto_takes_the_cpu(binary, tiny_llam
         assert "device: CPU" in server.log()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_while_loading_is_a_clean_exit(binary, model_copy, number):
-    config = model_copy / "generation_config.json"
+@contextmanager
+def loading(binary, folder):
+    """Yields a server that is in the middle of its loading, and the pipe that it waits on."""
+    with socket.create_server(("127.0.0.1", 0)) as finder:
+        port = finder.getsockname()[1]
+    config, log_path = folder / "tokenizer_config.json", folder / "log"
     config.unlink()
     os.mkfifo(config)
-    command = [binary, "serve", model_copy, "--port=0"]
-    # Opening the pipe returns once the server is reading from it.
-    with subprocess.Popen(command, env=environment()) as process, config.open("w"):
-        process.send_signal(number)
-        assert process.wait(PATIENCE_S) == 0
+    command = [binary, "serve", folder, f"--port={port}"]
+    with (
+        log_path.open("w") as log,
+        subprocess.Popen(command, env=environment(), stderr=log) as process,
+    ):
+        try:
+            with config.open("w") as pipe:  # which returns once the server is reading
+                yield Server(process, log_path, port), pipe
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_loading_is_a_clean_exit(binary, model_copy, number):
+    with loading(binary, model_copy) as (server, _):
+        server.process.send_signal(number)
+        assert server.process.wait(PATIENCE_S) == 0
+
+
+def test_requests_get_503_until_the_model_is_loaded(binary, model_copy):
+    requests = [http("GET", path) for path in ("/health", "/metrics", "/v1/models")]
+    requests.append(completion_request({"prompt": [1]}))
+    with loading(binary, model_copy) as (server, pipe), Connection(server) as connection:
+        connection.send(b"".join(requests))
+        for response in [connection.read() for _ in requests]:
+            assert (response.status, response.headers["retry-after"]) == (503, "1")
+            assert "loading" in response.json()["error"]["message"]
+        assert "listening on" not in server.log()
+        pipe.write("{}")
+        pipe.close()
+        server.wait_for_log("listening on")
+        connection.send(b"".join(requests))
+        assert {connection.read().status for _ in requests} == {200}
+    assert server.process.returncode == 0
+
+
+def test_a_load_that_fails_under_open_connections_still_gets_one_line(binary, model_copy):
+    with loading(binary, model_copy) as (server, pipe), Connection(server) as connection:
+        connection.send(http("GET", "/health"))
+        assert connection.read().status == 503
+        pipe.close()
+        assert server.process.wait(PATIENCE_S) == 1
+        [line] = server.log().splitlines()
+        assert "tokenizer_config.json" in line
 
 
 def test_a_signal_lets_running_requests_finish_and_admits_no_more(binary, endless_model):
@@ -137,32 +181,3 @@ def test_a_client_that_never_reads_cannot_hold_up_the_exit(binary, endless_model
         assert stuck.read_head().status == 200
         server.process.terminate()
         assert server.process.wait(PATIENCE_S) == 0
-
-
-def test_a_failed_engine_ends_streams_and_health_and_the_process(binary, endless_model):
-    def run_until_it_fails():
-        requests = completion_request(ENDLESS | {"stream": True}) + http("GET", "/health")
-        with serve(binary.with_name("sluice-failing"), *endless_model) as server:
-            with Connection(server, requests) as connection:
-                last = connection.read().events()[-1]
-                outcome.extend([last["error"]["type"], connection.read().status])
-            server.process.wait(PATIENCE_S)
-
-    outcome = []
-    with pytest.raises(ServerError, match=r"(?s)exited with 1:.*the device caught fire\n\Z"):
-        run_until_it_fails()
-    assert outcome == ["server_error", 503]
-
-
-def test_logits_that_are_not_finite_fail_the_request_and_not_the_server(binary, model_copy):
-    weights = model_copy / "model.safetensors"
-    data = weights.read_bytes()
-    header_bytes = 8 + int.from_bytes(data[:8], "little")
-    weights.write_bytes(data[:header_bytes].ljust(len(data), b"\xff"))
-    with serve(binary, model_copy) as server:
-        assert exchange(server, completion_request({"prompt": [1], "n": 2})).status == 500
-        scoring = {"prompt": [1, 2], "echo": True, "logprobs": 1, "max_tokens": 0}
-        assert exchange(server, completion_request(scoring)).status == 500
-        [event] = exchange(server, completion_request({"prompt": [1], "stream": True})).events()
-        assert "not finite" in event["error"]["message"]
-        assert complete(server, prompt=[1], max_tokens=0)["usage"]["prompt_tokens"] == 1

@@ -136,6 +136,10 @@ def test_web_pages_are_refused_unless_their_origin_is_allowed(binary, tiny_llama
         assert exchange(allowing, completion_request(SHORT, stranger)).status == 200
 
 
+def test_a_page_whose_name_was_rebound_to_the_server_is_foreign_too(server):
+    assert exchange(server, completion_request(SHORT, "Origin: http://sluice")).status == 403
+
+
 def test_a_request_has_one_log_line_with_its_id_and_not_its_text(server):
     body = {"prompt": "confidential", "max_tokens": 2, "ignore_eos": True}
     server.post("/tokenize?key=confidential", body)

@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -55,6 +56,7 @@ def test_a_disconnect_ends_running_and_queued_work(one_slot, work, is_stream):
             assert (running.read_head().status, queued.read_head().status) == (200, 200)
         settle(one_slot)
     wait_until(lambda: one_slot.log().count(f" 499 id={name} ") == 2)
+    wait_until(lambda: one_slot.metrics()["kv_cache_usage_perc"] == 0)
     assert_serves(one_slot)
 
 
@@ -121,12 +123,33 @@ def assert_told_to_retry(response, status):
     assert (response.status, response.headers["retry-after"]) == (status, "1")
 
 
-def test_connections_past_the_limit_get_503(binary, tiny_llama):
+def test_connections_past_the_limit_get_503_unless_they_check_health(binary, tiny_llama):
+    models = http("GET", "/v1/models")
     with serve(binary, tiny_llama, "--max-connections=1") as server:
-        with Connection(server, HEALTH) as first:
+        with Connection(server, models) as first:
             assert first.read().status == 200
-            assert_told_to_retry(exchange(server, HEALTH), 503)
-        wait_until(lambda: exchange(server, HEALTH).status == 200)
+            assert_told_to_retry(exchange(server, models), 503)
+            assert_told_to_retry(exchange(server, completion_request({"prompt": [1]})[:-1]), 503)
+            with Connection(server, HEALTH) as probe:
+                assert probe.read().status == 200
+                assert probe.reaches_its_end()
+        wait_until(lambda: exchange(server, models).status == 200)
+
+
+def trickle(connection):
+    time.sleep(0.05)
+    connection.send(b" ")
+
+
+def test_a_trickle_holds_neither_the_shared_budget_nor_a_refused_connection(binary, tiny_llama):
+    request = http("POST", "/tokenize", None, "Content-Length: 1000000") + b" " * 500_000
+    with (
+        serve(binary, tiny_llama, "--body-timeout=0.5") as server,
+        Connection(server, request) as connection,
+    ):
+        wait_until(lambda: trickle(connection) or " 408 " in server.log())
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: trickle(connection))
 
 
 def test_the_soft_descriptor_limit_is_raised(binary, tiny_llama):

@@ -1,18 +1,27 @@
-/* The linker puts this between the engine and model_wait(): the device fails after some steps. */
+/* The linker puts this between the engine and model_submit(). A prompt that starts with one of two
+ * tokens makes the device fail, or hang for ever. */
+#include <unistd.h>
+
 #include "model/model.h"
 
-enum { GOOD_STEPS = 50 };
+enum { FAILING_TOKEN = 13, HANGING_TOKEN = 14 };
 
-const struct token_result *real_wait(struct model *model,
-                                     struct error *error) __asm__("__real_model_wait");
-const struct token_result *failing_wait(struct model *model,
-                                        struct error *error) __asm__("__wrap_model_wait");
+typedef bool submit_function(struct model *model, const struct step *step, struct error *error);
+submit_function real_submit __asm__("__real_model_submit");
+submit_function failing_submit __asm__("__wrap_model_submit");
 
-const struct token_result *failing_wait(struct model *model, struct error *error)
+static bool has_prompt_that_starts_with(const struct step *step, uint32_t token)
 {
-    static unsigned steps;
-    const struct token_result *results = real_wait(model, error);
-    if (++steps <= GOOD_STEPS) return results;
-    error_set(error, "the device caught fire");
-    return NULL;
+    for (uint32_t i = 0, row = 0; i < step->sequence_count; row += step->sequences[i++].token_count)
+        if (step->sequences[i].position == 0 && step->tokens[row] == token) return true;
+    return false;
+}
+
+bool failing_submit(struct model *model, const struct step *step, struct error *error)
+{
+    if (has_prompt_that_starts_with(step, FAILING_TOKEN))
+        return FAIL(error, "the device caught fire");
+    while (has_prompt_that_starts_with(step, HANGING_TOKEN))
+        pause();
+    return real_submit(model, step, error);
 }

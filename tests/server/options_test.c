@@ -47,6 +47,37 @@ static void defaults_are_safe(void **state)
     assert_false(options.engine.dummy_weights);
 }
 
+static bool lets_in(char *const *arguments, char *const *environment, const char *authorization)
+{
+    struct options options = parsed(arguments, environment);
+    return api_keys_accept(&options.api.keys, authorization);
+}
+
+static void keys_come_from_arguments_or_else_our_variable_or_else_that_of_vllm(void **state)
+{
+    (void)state;
+    char *const *both = LIST("VLLM_API_KEY=theirs", "SLUICE_API_KEY=ours");
+    assert_true(lets_in(LIST("m", "--api-key", "a", "--api_key=b"), both, "Bearer a"));
+    assert_true(lets_in(LIST("m", "--api-key", "a", "--api_key=b"), both, "Bearer b"));
+    assert_false(lets_in(LIST("m", "--api-key", "a"), both, "Bearer ours"));
+    assert_true(lets_in(LIST("m"), both, "Bearer ours"));
+    assert_false(lets_in(LIST("m"), both, "Bearer theirs"));
+    assert_true(lets_in(LIST("m"), LIST("VLLM_API_KEY=a,b"), "Bearer a,b"));
+    assert_refused(LIST("m", "--api-key", ""), NOTHING, "needs a value");
+    assert_refused(LIST("m"), LIST("VLLM_API_KEY=a\n"), "VLLM_API_KEY: a key must be");
+    assert_refused(LIST("m", "--api-key=a", "b"), NOTHING, "argument after the model");
+}
+
+static void hiding_keys_leaves_the_other_arguments(void **state)
+{
+    (void)state;
+    char words[][16] = {"--api-key=a", "model", "--api_key", "b=", "c", "--host", "h"};
+    const char *wanted[] = {"--api-key", "model", "--api_key", "", "", "--host", "h"};
+    options_hide_keys(LIST(words[0], words[1], words[2], words[3], words[4], words[5], words[6]));
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        assert_string_equal(words[i], wanted[i]);
+}
+
 static void vllm_spellings_are_understood(void **state)
 {
     (void)state;
@@ -127,6 +158,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_safe),
+        cmocka_unit_test(keys_come_from_arguments_or_else_our_variable_or_else_that_of_vllm),
+        cmocka_unit_test(hiding_keys_leaves_the_other_arguments),
         cmocka_unit_test(vllm_spellings_are_understood),
         cmocka_unit_test(lengths_take_suffixes_and_auto),
         cmocka_unit_test(arguments_beat_variables_which_beat_defaults),

@@ -55,4 +55,5 @@ struct generation_event {
     enum finish_reason finish;
     uint32_t cached_tokens; /* of the prompt, found in the cache when the sequence first started */
     struct token_result result; /* not in EVENT_FINISH */
+    uint64_t first_step_ns;     /* in the engine's EVENT_FINISH: by CLOCK_MONOTONIC, or 0 if none */
 };

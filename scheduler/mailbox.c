@@ -111,7 +111,8 @@ void mailbox_take_events(struct mailbox *mailbox,
         handle(&(struct generation_event){.owner = ticket->sequence.owner,
                                           .kind = EVENT_FINISH,
                                           .finish = ticket->sequence.finish,
-                                          .cached_tokens = ticket->sequence.cached_tokens});
+                                          .cached_tokens = ticket->sequence.cached_tokens,
+                                          .first_step_ns = ticket->sequence.first_step_ns});
         free_ticket(mailbox, ticket);
     }
     mailbox->taken = outbox.events; /* its memory serves again */

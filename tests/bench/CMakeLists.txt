@@ -14,5 +14,8 @@ foreach(build avx2 avx512f avx512)
   endif()
 endforeach()
 
+add_executable(attention_bench attention_bench.c)
+target_link_libraries(attention_bench PRIVATE sluice_kernels)
+
 add_executable(scheduler_bench scheduler_bench.c)
 target_link_libraries(scheduler_bench PRIVATE sluice_scheduler)

@@ -35,6 +35,9 @@ static const struct toy_spec specs[] = {
     {{SIZES(90, 72, 48, 2, 1, 32), .layer_count = 2, .experts = {37, 2, 40, true}},
      SLUICE_FP16,
      .has_head_norms = true},
+    /* Long sums, which go round a GPU's ring of weights more than once. */
+    {{SIZES(21, 2312, 8, 1, 1, 8), .layer_count = 2}, .dtype = SLUICE_BF16},
+    {{SIZES(40, 32, 2312, 4, 1, 6), .layer_count = 2}, .dtype = SLUICE_BF16},
 };
 
 static uint32_t token_at(const struct toy *toy, uint32_t slot, uint32_t position)

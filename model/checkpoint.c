@@ -2,165 +2,135 @@
 
 #include <stdio.h>
 
-#include "model/dummy_weights.h"
-#include "model/safetensors.h"
+#include "model/expert_tensors.h"
 
-#define EMBEDDING_MODULE "model.embed_tokens"
-#define HEAD_MODULE "lm_head"
-
-enum { MAX_NAME_BYTES = 96, MAX_SOURCES = 3 };
-
-/* One walk over the tensors both checks and packs them. After a failure it does nothing more. */
-struct walk {
-    const struct checkpoint *checkpoint;
-    struct backend *backend;     /* NULL to check and count only */
-    struct dummy_weights *dummy; /* set to pack a checkpoint that has no files */
-    char prefix[MAX_NAME_BYTES / 2];
-    uint64_t parameter_count;
-    size_t largest_tensor;
-    bool failed;
-    struct error *error;
+/* Where a checkpoint keeps its text model. */
+struct naming {
+    const char *body; /* a prefix */
+    const char *embedding, *head;
 };
 
-struct linear_layout {
-    enum linear_kind kind;
-    const char *modules[MAX_SOURCES];
-    uint32_t outputs[MAX_SOURCES];
-    uint32_t inputs;
-    bool has_bias;
+#define NAMING(body, head)                                                                         \
+    {                                                                                              \
+        body, body "embed_tokens", head                                                            \
+    }
+
+/* The last two are of multimodal checkpoints: as published, and as transformers 5 has them. */
+static const struct naming NAMINGS[] = {
+    NAMING("model.", "lm_head"),
+    NAMING("language_model.model.", "language_model.lm_head"),
+    NAMING("model.language_model.", "lm_head"),
 };
 
-static struct tensor find_tensor(struct walk *walk, const char *module, const char *suffix,
-                                 uint32_t rows, uint32_t columns)
+static bool has_module(const struct safetensors *files, const char *prefix, const char *module)
 {
-    struct tensor tensor = {.rows = rows, .columns = columns};
-    walk->parameter_count += (size_t)rows * columns;
-    walk->largest_tensor = MAX(walk->largest_tensor, (size_t)rows * columns);
-    if (walk->dummy) dummy_weights_next(walk->dummy, &tensor);
-    if (walk->checkpoint->files && !walk->failed) {
-        char name[MAX_NAME_BYTES];
-        snprintf(name, sizeof name, "%s%s.%s", walk->prefix, module, suffix);
-        walk->failed = !safetensors_find(walk->checkpoint->files, name, &tensor, walk->error);
+    char name[MAX_NAME_BYTES];
+    snprintf(name, sizeof name, "%s%s.weight", prefix, module);
+    return files && safetensors_has(files, name);
+}
+
+static const struct naming *naming_of(const struct safetensors *files)
+{
+    for (size_t i = 0; i < COUNT_OF(NAMINGS); i++)
+        if (has_module(files, NAMINGS[i].body, "norm")) return &NAMINGS[i];
+    return &NAMINGS[0];
+}
+
+static const struct vector *walk_norm(struct walk *walk, const struct model_config *config,
+                                      const char *module, uint32_t width)
+{
+    char name[MAX_NAME_BYTES / 2];
+    snprintf(name, sizeof name, "%s.weight", module);
+    return walk_vector(walk, name, width, config->traits.gains_add_one ? 1 : 0);
+}
+
+static void walk_attention(struct walk *walk, const struct model_config *config,
+                           struct attention_weights *weights)
+{
+    const struct backend_shape *shape = &config->shape;
+    uint32_t hidden = shape->hidden_size, head = shape->head_size;
+    uint32_t query = shape->query_heads * head, kv = shape->kv_heads * head;
+    bool qkv_bias = config->attention_bias || config->traits.qkv_bias;
+    struct linear_source qkv[3];
+    qkv[0] = walk_source(walk, "self_attn.q_proj", query, hidden, qkv_bias);
+    qkv[1] = walk_source(walk, "self_attn.k_proj", kv, hidden, qkv_bias);
+    qkv[2] = walk_source(walk, "self_attn.v_proj", kv, hidden, qkv_bias);
+    weights->qkv = walk_pack(walk, "self_attn", LINEAR_QKV, qkv);
+    weights->output = walk_linear(walk, "self_attn.o_proj", hidden, query, config->attention_bias);
+    weights->norm = walk_norm(walk, config, "input_layernorm", hidden);
+    if (config->traits.head_norms) {
+        weights->query_norm = walk_norm(walk, config, "self_attn.q_norm", head);
+        weights->key_norm = walk_norm(walk, config, "self_attn.k_norm", head);
     }
-    return tensor;
+    if (config->traits.sinks)
+        weights->sinks = walk_vector(walk, "self_attn.sinks", shape->query_heads, 0);
+    if (config->traits.output_norms)
+        weights->output_norm = walk_norm(walk, config, "post_attention_layernorm", hidden);
 }
 
-static void release_tensor(const struct walk *walk, const struct tensor *tensor)
+static void walk_mlp(struct walk *walk, const struct model_config *config,
+                     struct mlp_weights *weights)
 {
-    if (walk->checkpoint->files && tensor->data) safetensors_release(tensor);
+    uint32_t hidden = config->shape.hidden_size, inner = config->shape.mlp_size;
+    struct linear_source gate_up[2];
+    gate_up[0] = walk_source(walk, "mlp.gate_proj", inner, hidden, config->mlp_bias);
+    gate_up[1] = walk_source(walk, "mlp.up_proj", inner, hidden, config->mlp_bias);
+    weights->gate_up = walk_pack(walk, "mlp", LINEAR_GATED, gate_up);
+    weights->down = walk_linear(walk, "mlp.down_proj", hidden, inner, config->mlp_bias);
+    if (config->traits.output_norms)
+        weights->output_norm = walk_norm(walk, config, "post_feedforward_layernorm", hidden);
 }
 
-static void note_backend_failure(struct walk *walk, const char *module)
+static struct layer_weights walk_layer(struct walk *walk, const struct model_config *config,
+                                       uint32_t index)
 {
-    error_set(walk->error, "cannot load %s%s: %s", walk->prefix, module,
-              walk->backend->device->error.message);
-    walk->failed = true;
-}
-
-static const struct vector *visit_norm(struct walk *walk, const char *module)
-{
-    struct tensor gain =
-        find_tensor(walk, module, "weight", 1, walk->checkpoint->config.hidden_size);
-    if (walk->failed || !walk->backend) return NULL;
-    if (walk->dummy) dummy_weights_next_gain(walk->dummy, &gain);
-    const struct vector *norm = walk->backend->ops->load_vector(walk->backend, &gain);
-    if (!norm) note_backend_failure(walk, module);
-    release_tensor(walk, &gain);
-    return norm;
-}
-
-static const struct linear *visit_linear(struct walk *walk, struct linear_layout layout)
-{
-    struct linear_source sources[MAX_SOURCES] = {0};
-    uint32_t count = linear_source_count(layout.kind);
-    for (uint32_t i = 0; i < count; i++) {
-        const char *module = layout.modules[i];
-        sources[i].weight = find_tensor(walk, module, "weight", layout.outputs[i], layout.inputs);
-        if (layout.has_bias)
-            sources[i].bias = find_tensor(walk, module, "bias", 1, layout.outputs[i]);
-    }
-    if (walk->failed || !walk->backend) return NULL;
-    const struct linear *linear =
-        walk->backend->ops->load_linear(walk->backend, layout.kind, sources);
-    if (!linear) note_backend_failure(walk, layout.modules[0]);
-    for (uint32_t i = 0; i < count; i++) {
-        release_tensor(walk, &sources[i].weight);
-        release_tensor(walk, &sources[i].bias);
-    }
-    return linear;
-}
-
-static const struct linear *visit_plain(struct walk *walk, const char *module, uint32_t outputs,
-                                        uint32_t inputs, bool has_bias)
-{
-    return visit_linear(
-        walk, (struct linear_layout){LINEAR_PLAIN, {module}, {outputs}, inputs, has_bias});
-}
-
-static struct layer_weights visit_layer(struct walk *walk, uint32_t index)
-{
-    const struct model_config *config = &walk->checkpoint->config;
-    uint32_t hidden = config->hidden_size, mlp = config->mlp_size;
-    uint32_t query = config->query_heads * config->head_size;
-    uint32_t kv = config->kv_heads * config->head_size;
-    struct linear_layout qkv = {
-        .kind = LINEAR_QKV,
-        .modules = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
-        .outputs = {query, kv, kv},
-        .inputs = hidden,
-        .has_bias = config->attention_bias,
-    };
-    struct linear_layout gate_up = {
-        .kind = LINEAR_GATED,
-        .modules = {"mlp.gate_proj", "mlp.up_proj"},
-        .outputs = {mlp, mlp},
-        .inputs = hidden,
-        .has_bias = config->mlp_bias,
-    };
-    snprintf(walk->prefix, sizeof walk->prefix, "model.layers.%u.", index);
     struct layer_weights layer = {0};
-    layer.attention.norm = visit_norm(walk, "input_layernorm");
-    layer.attention.qkv = visit_linear(walk, qkv);
-    layer.attention.output =
-        visit_plain(walk, "self_attn.o_proj", hidden, query, config->attention_bias);
-    layer.mlp.norm = visit_norm(walk, "post_attention_layernorm");
-    layer.mlp.gate_up = visit_linear(walk, gate_up);
-    layer.mlp.down = visit_plain(walk, "mlp.down_proj", hidden, mlp, config->mlp_bias);
-    walk->prefix[0] = '\0';
+    walk_attention(walk, config, &layer.attention);
+    /* Where there are output norms, Llama's name for this norm is taken by one of them. */
+    const char *norm =
+        config->traits.output_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm";
+    layer.mlp.norm = layer.experts.norm = walk_norm(walk, config, norm, config->shape.hidden_size);
+    if (config->layer_has_experts[index])
+        walk_experts(walk, config, &layer.experts);
+    else
+        walk_mlp(walk, config, &layer.mlp);
     return layer;
 }
 
 /* A tied table may be stored under either name. */
-static const char *embedding_module(const struct checkpoint *checkpoint)
+static void walk_tables(struct walk *walk, const struct model_config *config,
+                        const struct naming *naming, struct model_weights *weights)
 {
-    bool only_head = checkpoint->files && checkpoint->config.tied_head &&
-                     !safetensors_has(checkpoint->files, EMBEDDING_MODULE ".weight") &&
-                     safetensors_has(checkpoint->files, HEAD_MODULE ".weight");
-    return only_head ? HEAD_MODULE : EMBEDDING_MODULE;
+    uint32_t vocab = config->shape.vocab_size, hidden = config->shape.hidden_size;
+    bool only_head = config->tied_head && !has_module(walk->files, "", naming->embedding) &&
+                     has_module(walk->files, "", naming->head);
+    weights->embedding =
+        walk_linear(walk, only_head ? naming->head : naming->embedding, vocab, hidden, false);
+    weights->head = config->tied_head ? weights->embedding
+                                      : walk_linear(walk, naming->head, vocab, hidden, false);
 }
 
-static bool visit_model(struct walk *walk, struct model_weights *weights)
+/* A tensor is resident twice while it is packed, so the two largest go first. */
+static bool walk_model(struct walk *walk, const struct model_config *config,
+                       struct model_weights *weights)
 {
-    const struct model_config *config = &walk->checkpoint->config;
-    uint32_t vocab = config->vocab_size, hidden = config->hidden_size;
-    weights->embedding =
-        visit_plain(walk, embedding_module(walk->checkpoint), vocab, hidden, false);
-    for (uint32_t index = 0; index < config->layer_count; index++) {
-        struct layer_weights layer = visit_layer(walk, index);
+    const struct naming *naming = naming_of(walk->files);
+    walk_tables(walk, config, naming, weights);
+    for (uint32_t index = 0; index < config->shape.layer_count; index++) {
+        snprintf(walk->prefix, sizeof walk->prefix, "%slayers.%u.", naming->body, index);
+        struct layer_weights layer = walk_layer(walk, config, index);
         if (weights->layers) weights->layers[index] = layer;
     }
-    weights->final_norm = visit_norm(walk, "model.norm");
-    weights->head = config->tied_head ? weights->embedding
-                                      : visit_plain(walk, HEAD_MODULE, vocab, hidden, false);
+    snprintf(walk->prefix, sizeof walk->prefix, "%s", naming->body);
+    weights->final_norm = walk_norm(walk, config, "norm", config->shape.hidden_size);
     return !walk->failed;
 }
 
 static bool check_and_count(struct checkpoint *checkpoint, struct error *error)
 {
-    struct walk walk = {.checkpoint = checkpoint, .error = error};
-    bool ok = visit_model(&walk, &(struct model_weights){0});
-    checkpoint->parameter_count = walk.parameter_count;
-    checkpoint->largest_tensor = walk.largest_tensor;
+    struct walk walk = {.files = checkpoint->files, .error = error};
+    bool ok = walk_model(&walk, &checkpoint->config, &(struct model_weights){0});
+    checkpoint->sizes = walk.sizes;
     return ok;
 }
 
@@ -168,24 +138,24 @@ static bool check_and_count(struct checkpoint *checkpoint, struct error *error)
 static bool untie_different_tables(struct checkpoint *checkpoint, struct error *error)
 {
     struct model_config *config = &checkpoint->config;
-    const struct safetensors *files = checkpoint->files;
-    if (!config->tied_head || !safetensors_has(files, EMBEDDING_MODULE ".weight") ||
-        !safetensors_has(files, HEAD_MODULE ".weight"))
+    const struct naming *naming = naming_of(checkpoint->files);
+    if (!config->tied_head || !has_module(checkpoint->files, "", naming->embedding) ||
+        !has_module(checkpoint->files, "", naming->head))
         return true;
-    struct tensor table = {.rows = config->vocab_size, .columns = config->hidden_size};
-    struct tensor head = table;
-    if (!safetensors_find(files, EMBEDDING_MODULE ".weight", &table, error) ||
-        !safetensors_find(files, HEAD_MODULE ".weight", &head, error))
-        return false;
+    struct walk walk = {.files = checkpoint->files, .error = error};
+    struct tensor_shape shape = {.sizes = {config->shape.vocab_size, config->shape.hidden_size}};
+    struct stored_tensor table = walk_find(&walk, naming->embedding, ".weight", shape);
+    struct stored_tensor head = walk_find(&walk, naming->head, ".weight", shape);
+    if (walk.failed) return false;
     config->tied_head = safetensors_equal(&table, &head);
     return true;
 }
 
-struct checkpoint checkpoint_from_config(const struct model_config *config)
+bool checkpoint_from_config(struct checkpoint *checkpoint, const struct model_config *config,
+                            struct error *error)
 {
-    struct checkpoint checkpoint = {.config = *config};
-    check_and_count(&checkpoint, NULL); /* with no files, nothing can be wrong */
-    return checkpoint;
+    *checkpoint = (struct checkpoint){.config = *config};
+    return check_and_count(checkpoint, error);
 }
 
 bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, bool dummy_weights,
@@ -193,9 +163,8 @@ bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, bool dum
 {
     struct model_config config;
     if (!config_read(&config, folder, error)) return false;
-    *checkpoint = checkpoint_from_config(&config);
-    if (dummy_weights) return true;
-    checkpoint->files = safetensors_open(folder, error);
+    if (dummy_weights) return checkpoint_from_config(checkpoint, &config, error);
+    *checkpoint = (struct checkpoint){.config = config, .files = safetensors_open(folder, error)};
     if (checkpoint->files && untie_different_tables(checkpoint, error) &&
         check_and_count(checkpoint, error))
         return true;
@@ -209,16 +178,23 @@ void checkpoint_close(struct checkpoint *checkpoint)
     checkpoint->files = NULL;
 }
 
+uint64_t checkpoint_staging_bytes(const struct checkpoint *checkpoint)
+{
+    if (checkpoint->files) return checkpoint->sizes.transposed_bytes;
+    return checkpoint->sizes.most_elements[DUMMY_MATRIX] * sizeof(uint16_t);
+}
+
 bool checkpoint_pack(const struct checkpoint *checkpoint, struct backend *backend,
                      struct model_weights *weights, struct error *error)
 {
-    struct walk walk = {.checkpoint = checkpoint, .backend = backend, .error = error};
+    struct walk walk = {.files = checkpoint->files, .backend = backend, .error = error};
     if (!checkpoint->files) {
-        walk.dummy =
-            dummy_weights_create(checkpoint->config.hidden_size, checkpoint->largest_tensor);
+        walk.dummy = dummy_weights_create(checkpoint->config.shape.hidden_size,
+                                          checkpoint->sizes.most_elements);
         if (!walk.dummy) return FAIL_NO_MEMORY(error);
     }
-    bool ok = visit_model(&walk, weights);
+    bool ok = walk_model(&walk, &checkpoint->config, weights);
     dummy_weights_free(walk.dummy);
+    buffer_free(&walk.found);
     return ok;
 }

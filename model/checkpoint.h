@@ -1,19 +1,19 @@
 /* A model's configuration and tensors: their names and shapes, and their way into a backend. */
 #pragma once
 
-#include "kernels/backend.h"
 #include "model/config.h"
+#include "model/tensor_walk.h"
 
 struct checkpoint {
     struct model_config config;
     struct safetensors *files; /* NULL for dummy weights */
-    uint64_t parameter_count;
-    size_t largest_tensor; /* in elements */
+    struct weight_sizes sizes;
 };
 
 struct layer_weights {
     struct attention_weights attention;
     struct mlp_weights mlp;
+    struct expert_weights experts; /* in place of `mlp`, if it has a router */
 };
 
 struct model_weights {
@@ -26,8 +26,12 @@ struct model_weights {
 MUST_USE bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, bool dummy_weights,
                               struct error *error);
 /* A checkpoint of dummy weights. */
-struct checkpoint checkpoint_from_config(const struct model_config *config);
+MUST_USE bool checkpoint_from_config(struct checkpoint *checkpoint,
+                                     const struct model_config *config, struct error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
+
+/* The host memory that checkpoint_pack() needs while it runs, beside the backend's. */
+uint64_t checkpoint_staging_bytes(const struct checkpoint *checkpoint);
 
 /* Packs every tensor. The backend owns the results. */
 MUST_USE bool checkpoint_pack(const struct checkpoint *checkpoint, struct backend *backend,

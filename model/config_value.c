@@ -9,16 +9,37 @@ json_t *config_value(const json_t *object, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
-bool config_count(const json_t *object, const char *key, uint32_t most, uint32_t *value,
-                  struct error *error)
+static bool read_whole(const json_t *object, const char *key, uint32_t least, uint32_t most,
+                       uint32_t *value, struct error *error)
 {
     const json_t *given = config_value(object, key);
     if (!given) return true;
     double number = json_number_value(given);
-    if (number < 1 || number > most || number != floor(number))
-        return FAIL(error, "%s must be a whole number from 1 to %u", key, most);
+    if (!json_is_number(given) || number < least || number > most || number != floor(number))
+        return FAIL(error, "%s must be a whole number from %u to %u", key, least, most);
     *value = (uint32_t)number;
     return true;
+}
+
+bool config_count(const json_t *object, const char *key, uint32_t most, uint32_t *value,
+                  struct error *error)
+{
+    return read_whole(object, key, 1, most, value, error);
+}
+
+bool config_whole(const json_t *object, const char *key, uint32_t most, uint32_t *value,
+                  struct error *error)
+{
+    return read_whole(object, key, 0, most, value, error);
+}
+
+bool config_width(const json_t *object, const char *key, uint32_t most, uint32_t *value,
+                  struct error *error)
+{
+    if (!config_count(object, key, MAX_WIDTH, value, error)) return false;
+    if (*value > 0 && *value <= most && *value % BACKEND_WIDTH_UNIT == 0) return true;
+    return FAIL(error, "%s %u is not supported (only multiples of %d up to %u)", key, *value,
+                BACKEND_WIDTH_UNIT, most);
 }
 
 bool config_positive(const json_t *object, const char *key, double *value, struct error *error)

@@ -6,12 +6,27 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "kernels/shape.h"
+
+/* Far above any real model, and low enough that no size overflows 64 bits. */
+enum { MAX_HEADS = 1 << 10, MAX_WIDTH = 1 << 20, MAX_VOCAB = 1 << 24 };
+
+static inline const char *layer_kind_name(enum layer_kind kind)
+{
+    return kind == LAYER_WINDOW ? "sliding_attention" : "full_attention";
+}
 
 /* NULL if the key is absent or null, or `object` is no object. */
 json_t *config_value(const json_t *object, const char *key);
 
 /* A whole number from 1 to `most`. */
 bool config_count(const json_t *object, const char *key, uint32_t most, uint32_t *value,
+                  struct error *error);
+/* The same, from 0. */
+bool config_whole(const json_t *object, const char *key, uint32_t most, uint32_t *value,
+                  struct error *error);
+/* A count that a backend can take as a width. The default is checked too. */
+bool config_width(const json_t *object, const char *key, uint32_t most, uint32_t *value,
                   struct error *error);
 /* Above zero, and within a float's range. */
 bool config_positive(const json_t *object, const char *key, double *value, struct error *error);

@@ -6,10 +6,12 @@
 
 struct dummy_weights;
 
-/* No tensor may have more than `most_elements`. Returns NULL if memory ran out. */
-struct dummy_weights *dummy_weights_create(uint32_t hidden_size, size_t most_elements);
+enum dummy_kind { DUMMY_MATRIX, DUMMY_GAINS, DUMMY_MXFP4, DUMMY_KIND_COUNT };
+
+/* No tensor of a kind may have more than its `most_elements`. Returns NULL if memory ran out. */
+struct dummy_weights *dummy_weights_create(uint32_t hidden_size,
+                                           const size_t most_elements[DUMMY_KIND_COUNT]);
 void dummy_weights_free(struct dummy_weights *weights);
 
-/* The caller sets the tensor's rows and columns. These set its type and its data. */
-void dummy_weights_next(struct dummy_weights *weights, struct tensor *tensor);
-void dummy_weights_next_gain(struct dummy_weights *weights, struct tensor *tensor);
+struct tensor dummy_weights_next(struct dummy_weights *weights, enum dummy_kind kind, uint32_t rows,
+                                 uint32_t columns);

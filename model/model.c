@@ -1,13 +1,12 @@
 #include "model/model.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 struct model {
     struct backend *backend;
     struct model_weights weights;
     struct backend_shape shape;
-    float frequencies[SLUICE_MAX_HEAD_SIZE / 2];
+    float frequencies[LAYER_KIND_COUNT][SLUICE_MAX_HEAD_SIZE / 2];
     struct layer_weights layers[];
 };
 
@@ -21,7 +20,10 @@ static void forward(struct backend *backend, const void *context)
         ops->project_qkv(backend, index, &layer->attention);
         ops->attend(backend, index, &layer->attention);
         ops->project_attention(backend, &layer->attention);
-        ops->mlp(backend, &layer->mlp);
+        if (layer->experts.router)
+            ops->experts(backend, &layer->experts);
+        else
+            ops->mlp(backend, &layer->mlp);
     }
     ops->sample(backend, model->weights.final_norm, model->weights.head);
 }
@@ -30,27 +32,19 @@ static struct backend *create_backend(struct model *model, const struct model_co
                                       struct sluice_device *device,
                                       const struct backend_limits *limits)
 {
-    rope_frequencies(&config->rope, config->head_size, model->frequencies);
-    model->shape = (struct backend_shape){
-        .layer_count = config->layer_count,
-        .vocab_size = config->vocab_size,
-        .hidden_size = config->hidden_size,
-        .mlp_size = config->mlp_size,
-        .query_heads = config->query_heads,
-        .kv_heads = config->kv_heads,
-        .head_size = config->head_size,
-        .norm_epsilon = (float)config->norm_epsilon,
-        .attention_scale = (float)(1 / sqrt(config->head_size)),
-        .embedding_scale = 1,
-        .rope[LAYER_FULL] = {model->frequencies, 1},
-    };
+    model->shape = config->shape;
+    for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        const struct rope *rope = &config->rope[kind];
+        rope_frequencies(rope, config->shape.head_size, model->frequencies[kind]);
+        model->shape.rope[kind] = (struct rope_table){model->frequencies[kind], (float)rope->scale};
+    }
     return device->ops->backend_create(device, &(struct backend_options){model->shape, *limits});
 }
 
 struct model *model_load(const struct checkpoint *checkpoint, struct sluice_device *device,
                          const struct backend_limits *limits, struct error *error)
 {
-    uint32_t layer_count = checkpoint->config.layer_count;
+    uint32_t layer_count = checkpoint->config.shape.layer_count;
     struct model *model = calloc(1, sizeof *model + layer_count * sizeof model->layers[0]);
     if (!model) {
         (void)FAIL_NO_MEMORY(error);

@@ -14,6 +14,7 @@
 #include "model/path.h"
 
 enum { MAX_HEADER_BYTES = 100 * 1000 * 1000 }; /* the format's own limit */
+enum { SHAPE_TEXT_BYTES = MAX_TENSOR_RANK * sizeof " x -9223372036854775808" };
 
 struct shard {
     struct shard *next;
@@ -28,11 +29,6 @@ struct safetensors {
     char path[PATH_MAX]; /* of the index, or of the only shard */
     struct shard *shards;
 };
-
-static size_t tensor_bytes(const struct tensor *tensor)
-{
-    return (size_t)tensor->rows * tensor->columns * dtype_bytes(tensor->dtype);
-}
 
 static bool map_descriptor(struct shard *shard, int descriptor, struct error *error)
 {
@@ -184,12 +180,15 @@ bool safetensors_has(const struct safetensors *files, const char *name)
     return shard_with(files, name) != NULL;
 }
 
-static bool read_dtype(const json_t *entry, enum sluice_dtype *dtype, struct error *error)
+static bool read_dtype(const json_t *entry, bool of_bytes, enum sluice_dtype *dtype,
+                       struct error *error)
 {
     static const char *const names[] = {
         [SLUICE_BF16] = "BF16", [SLUICE_FP16] = "F16", [SLUICE_FP32] = "F32"};
     const char *name = json_string_value(json_object_get(entry, "dtype"));
     if (!name) return FAIL(error, "no dtype");
+    if (of_bytes)
+        return strcmp(name, "U8") == 0 || FAIL(error, "dtype %s is not supported (only U8)", name);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcmp(name, names[i]) != 0) continue;
         *dtype = (enum sluice_dtype)i;
@@ -198,49 +197,77 @@ static bool read_dtype(const json_t *entry, enum sluice_dtype *dtype, struct err
     return FAIL(error, "dtype %s is not supported (only BF16, F16 and F32)", name);
 }
 
-static bool check_shape(json_t *entry, const struct tensor *tensor, struct error *error)
+static size_t rank_of(const struct tensor_shape *shape)
 {
-    json_t *shape = json_object_get(entry, "shape");
-    json_int_t rows = 1, columns = 0;
-    int status = json_array_size(shape) == 1 ? json_unpack(shape, "[I]", &columns)
-                                             : json_unpack(shape, "[II!]", &rows, &columns);
-    if (status != 0) return FAIL(error, "its shape is not that of a vector or a matrix");
-    if (rows == tensor->rows && columns == tensor->columns) return true;
-    return FAIL(error, "its shape is %lld x %lld, but config.json implies %u x %u", rows, columns,
-                tensor->rows, tensor->columns);
+    size_t rank = 0;
+    while (rank < MAX_TENSOR_RANK && shape->sizes[rank] > 0)
+        rank++;
+    return rank;
 }
 
-static bool read_entry(const struct shard *shard, json_t *entry, struct tensor *tensor,
-                       struct error *error)
+size_t tensor_shape_elements(const struct tensor_shape *shape)
 {
-    if (!read_dtype(entry, &tensor->dtype, error) || !check_shape(entry, tensor, error))
+    size_t elements = 1;
+    for (size_t i = 0; i < rank_of(shape); i++)
+        elements *= shape->sizes[i];
+    return elements;
+}
+
+static void append_size(char text[SHAPE_TEXT_BYTES], json_int_t size)
+{
+    size_t length = strlen(text);
+    snprintf(text + length, SHAPE_TEXT_BYTES - length, "%s%lld", length ? " x " : "", size);
+}
+
+static bool check_shape(const json_t *entry, const struct tensor_shape *shape, struct error *error)
+{
+    const json_t *sizes = json_object_get(entry, "shape");
+    if (json_array_size(sizes) != rank_of(shape))
+        return FAIL(error, "its shape has %zu dimensions, not %zu", json_array_size(sizes),
+                    rank_of(shape));
+    char stored[SHAPE_TEXT_BYTES] = "", implied[SHAPE_TEXT_BYTES] = "";
+    for (size_t i = 0; i < rank_of(shape); i++) {
+        append_size(stored, json_integer_value(json_array_get(sizes, i)));
+        append_size(implied, shape->sizes[i]);
+    }
+    return strcmp(stored, implied) == 0 ||
+           FAIL(error, "its shape is %s, but config.json implies %s", stored, implied);
+}
+
+static bool read_entry(const struct shard *shard, json_t *entry, const struct tensor_shape *shape,
+                       struct stored_tensor *tensor, struct error *error)
+{
+    enum sluice_dtype dtype = SLUICE_BF16;
+    if (!read_dtype(entry, shape->of_bytes, &dtype, error) || !check_shape(entry, shape, error))
         return false;
+    size_t bytes = tensor_shape_elements(shape) * (shape->of_bytes ? 1 : dtype_bytes(dtype));
     json_int_t begin, end;
-    if (!read_offsets(entry, &begin, &end) || (uint64_t)(end - begin) != tensor_bytes(tensor))
+    if (!read_offsets(entry, &begin, &end) || (uint64_t)(end - begin) != bytes)
         return FAIL(error, "its data_offsets do not match its shape");
-    tensor->data = shard->map + shard->data_start + begin;
+    *tensor = (struct stored_tensor){shard->map + shard->data_start + begin, bytes, dtype};
     return true;
 }
 
-bool safetensors_find(const struct safetensors *files, const char *name, struct tensor *tensor,
+bool safetensors_find(const struct safetensors *files, const char *name,
+                      const struct tensor_shape *shape, struct stored_tensor *tensor,
                       struct error *error)
 {
     const struct shard *shard = shard_with(files, name);
     if (!shard) return FAIL(error, "%s: tensor %s is missing", files->path, name);
-    if (read_entry(shard, json_object_get(shard->header, name), tensor, error)) return true;
+    if (read_entry(shard, json_object_get(shard->header, name), shape, tensor, error)) return true;
     error_prefix(error, "%s: tensor %s", shard->path, name);
     return false;
 }
 
-void safetensors_release(const struct tensor *tensor)
+void safetensors_release(const struct stored_tensor *tensor)
 {
     size_t page_offset = (uintptr_t)tensor->data % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)tensor->data - page_offset, page_offset + tensor_bytes(tensor), MADV_DONTNEED);
+    madvise((char *)tensor->data - page_offset, page_offset + tensor->bytes, MADV_DONTNEED);
 }
 
-bool safetensors_equal(const struct tensor *a, const struct tensor *b)
+bool safetensors_equal(const struct stored_tensor *a, const struct stored_tensor *b)
 {
-    bool equal = a->dtype == b->dtype && memcmp(a->data, b->data, tensor_bytes(a)) == 0;
+    bool equal = a->dtype == b->dtype && memcmp(a->data, b->data, a->bytes) == 0;
     safetensors_release(a);
     safetensors_release(b);
     return equal;

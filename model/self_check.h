@@ -1,7 +1,9 @@
 #pragma once
 
 #include "kernels/device.h"
+#include "model/config.h"
 
-/* Runs a tiny seeded model with heads of `head_size` on the device and on the reference, through a
- * prefill and a decode step, and fails unless their logprobs agree. */
-MUST_USE bool self_check(struct sluice_device *device, uint32_t head_size, struct error *error);
+/* Runs a tiny seeded model with the head size and the operations of `real` on the device and on
+ * the reference, through a prefill and some decode steps, and fails unless their logprobs agree. */
+MUST_USE bool self_check(struct sluice_device *device, const struct model_config *real,
+                         struct error *error);

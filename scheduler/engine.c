@@ -33,17 +33,15 @@ static struct sizing_facts estimate_facts(const struct checkpoint *checkpoint,
                                           struct sluice_device *device)
 {
     const struct model_config *config = &checkpoint->config;
-    struct sluice_kv_format format = {config->kv_heads, config->head_size, SLUICE_BF16};
-    /* On the host, the buffer behind dummy weights competes with them. */
-    bool holds_source = device->is_host && !checkpoint->files;
-    uint64_t elements =
-        checkpoint->parameter_count + (holds_source ? checkpoint->largest_tensor : 0);
+    struct sluice_kv_format format = {config->shape.kv_heads, config->shape.head_size, SLUICE_BF16};
+    struct kv_layout layout = kv_layout_of(&config->shape);
+    uint64_t staging_bytes = device->is_host ? checkpoint_staging_bytes(checkpoint) : 0;
     return (struct sizing_facts){
         .is_host = device->is_host,
         .memory = device->ops->memory(device),
-        .model_bytes = elements * sizeof(uint16_t),
-        .page_bytes = config->layer_count * device->ops->page_bytes(&format),
-        .layout = {config->layer_count, 1, 1, 0},
+        .model_bytes = checkpoint->sizes.bytes + staging_bytes,
+        .page_bytes = layout.layers_per_page * device->ops->page_bytes(&format),
+        .layout = layout,
         .context_length = config->context_length,
     };
 }
@@ -55,8 +53,7 @@ static bool load_model(struct engine *engine, const struct engine_options *optio
     struct sluice_device *device = engine->device;
     struct sizing_facts facts = estimate_facts(&engine->checkpoint, device);
     if (!sizing_choose(options, &facts, limits, error)) return false;
-    if (!device->is_host && !self_check(device, engine->checkpoint.config.head_size, error))
-        return false;
+    if (!device->is_host && !self_check(device, &engine->checkpoint.config, error)) return false;
 
     struct backend_limits room = {limits->max_sequences, limits->max_rows, limits->max_context};
     engine->model = model_load(&engine->checkpoint, device, &room, error);
@@ -66,7 +63,6 @@ static bool load_model(struct engine *engine, const struct engine_options *optio
     size_t still_free = device->ops->memory(device).free_bytes;
     facts.model_bytes = facts.memory.free_bytes - MIN(still_free, facts.memory.free_bytes);
     facts.page_bytes = model_backend(engine->model)->page_bytes;
-    facts.layout = kv_layout_of(model_shape(engine->model));
     facts.context_length = room.max_context;
     return sizing_choose(options, &facts, limits, error) &&
            model_create_pool(engine->model, limits->page_count, error);
@@ -78,8 +74,8 @@ static struct engine_info describe(const struct engine *engine)
     const struct scheduler_limits *limits = &engine->scheduler.limits;
     return (struct engine_info){
         .device = engine->device->description,
-        .parameter_count = engine->checkpoint.parameter_count,
-        .vocab_size = config->vocab_size,
+        .parameter_count = engine->checkpoint.sizes.parameter_count,
+        .vocab_size = config->shape.vocab_size,
         .max_model_len = limits->max_context,
         .max_num_seqs = limits->max_sequences,
         .max_num_batched_tokens = limits->max_rows,

@@ -10,6 +10,7 @@
  *
  * Every figure is the median of its rounds. The memory limit is the time that it takes to read the
  * weights and the cache once for each step. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +38,7 @@ struct bench {
     struct model *model;
     const struct backend_shape *shape;
     struct kv_layout layout;
-    double weight_bytes, bytes_per_s;
+    double weight_bytes, expert_bytes, bytes_per_s; /* the weights are without the experts */
     uint32_t in_flight;
     struct slot slots[MOST_SLOTS];
 
@@ -179,6 +180,14 @@ static double cache_bytes_read(const struct bench *bench, uint32_t context)
            SLUICE_PAGE_TOKENS;
 }
 
+/* What a step is expected to read if its rows choose their experts evenly and independently. */
+static double expert_bytes_read(const struct bench *bench, uint32_t rows)
+{
+    const struct expert_shape *experts = &bench->shape->experts;
+    if (experts->count == 0) return 0;
+    return bench->expert_bytes * (1 - pow(1 - (double)experts->per_token / experts->count, rows));
+}
+
 static void run_case(struct bench *bench, const struct bench_case *job)
 {
     double seconds = median_round_s(bench, job);
@@ -188,8 +197,8 @@ static void run_case(struct bench *bench, const struct bench_case *job)
         return;
     }
     double step_s = seconds / DECODE_STEPS;
-    double bytes =
-        bench->weight_bytes + job->batch * cache_bytes_read(bench, job->context + DECODE_STEPS / 2);
+    double bytes = bench->weight_bytes + expert_bytes_read(bench, job->batch) +
+                   job->batch * cache_bytes_read(bench, job->context + DECODE_STEPS / 2);
     printf("%-20s %9.3f ms a step %9.1f tokens/s %5.1f%% of the memory limit\n", job->name,
            step_s * 1e3, job->batch / step_s, 100 * bytes / bench->bytes_per_s / step_s);
 }
@@ -262,7 +271,9 @@ static void load(struct bench *bench, struct sluice_device *device, const char *
     const struct model_config *config = &checkpoint.config;
     double unread =
         config->tied_head ? 0 : (double)bench->shape->vocab_size * bench->shape->hidden_size;
-    bench->weight_bytes = ((double)checkpoint.parameter_count - unread) * sizeof(uint16_t);
+    bench->weight_bytes = (double)(checkpoint.sizes.bytes - checkpoint.sizes.expert_bytes) -
+                          unread * sizeof(uint16_t);
+    bench->expert_bytes = (double)checkpoint.sizes.expert_bytes;
     checkpoint_close(&checkpoint);
 }
 

@@ -129,7 +129,7 @@ static void a_wrong_entry_is_named_with_its_fault(void **state)
         {"dtype", "\"F32\"", "do not match its shape"},
         {"shape", "[16, 4]", "16 x 4, but config.json implies 8 x 8"},
         {"shape", "[4294967304, 8]", "4294967304 x 8"},
-        {"shape", "[8, 8, 1]", "not that of a vector or a matrix"},
+        {"shape", "[8, 8, 1]", "has 3 dimensions, not 2"},
         {"data_offsets", "[0, 126]", "do not match its shape"},
         {"data_offsets", "[-128, 0]", "no valid data_offsets"},
         {"data_offsets", "[128, 0]", "no valid data_offsets"},
@@ -159,7 +159,7 @@ static void shards_must_be_present_and_in_the_folder(void **state)
     save(*state, "inner/part", start_model(*state));
     save(*state, "part", start_model(*state));
     file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"part\", \"b\": \"part\"}}");
-    assert_int_equal(inspect(*state).parameter_count, 8 * WIDTH * WIDTH + 3 * WIDTH);
+    assert_int_equal(inspect(*state).sizes.parameter_count, 8 * WIDTH * WIDTH + 3 * WIDTH);
 
     file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"part\", \"b\": \"lost\"}}");
     assert_refused(*state, "/lost", "No such file");
@@ -184,13 +184,50 @@ static void tables_are_tied_unless_the_file_holds_two_that_differ(void **state)
     assert_true(inspect(*state).config.tied_head);
 }
 
+static void a_multimodal_model_is_found_under_either_prefix(void **state)
+{
+    static const char *const prefixes[] = {"language_model.", "model.language_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        json_t *plain = start_model(*state), *header = json_object(), *entry;
+        json_object_del(plain, "__metadata__");
+        const char *name;
+        json_object_foreach(plain, name, entry)
+        {
+            char prefixed[MAX_NAME_BYTES];
+            snprintf(prefixed, sizeof prefixed, "%s%s", prefixes[i], name);
+            json_object_set(header, prefixed, entry);
+        }
+        json_object_set_new(header, i == 0 ? "language_model." HEAD : HEAD,
+                            matrix_at(2 * MATRIX_BYTES));
+        json_decref(plain);
+        save(*state, SINGLE, header);
+        assert_false(inspect(*state).config.tied_head);
+    }
+}
+
+static uint64_t dummy_bytes(const char *folder, const char *config, uint64_t parameter_count)
+{
+    file_write_string(folder, "config.json", config);
+    struct checkpoint checkpoint;
+    assert_true(checkpoint_open(&checkpoint, folder, true, &(struct error){0}));
+    assert_int_equal(checkpoint.sizes.parameter_count, parameter_count);
+    return checkpoint.sizes.bytes;
+}
+
+static void mxfp4_is_counted_at_its_true_size(void **state)
+{
+    const uint64_t count = 116829156672; /* gpt-oss-120b */
+    assert_int_equal(dummy_bytes(*state, "{\"model_type\": \"gpt_oss\"}", count), 2 * count);
+    assert_int_equal(dummy_bytes(*state,
+                                 "{\"model_type\": \"gpt_oss\", \"quantization_config\": "
+                                 "{\"quant_method\": \"mxfp4\"}}",
+                                 count),
+                     65248815744);
+}
+
 static void dummy_weights_need_only_the_config(void **state)
 {
-    file_write_string(*state, "config.json", "{\"model_type\": \"llama\"}");
-    struct checkpoint checkpoint;
-    assert_true(checkpoint_open(&checkpoint, *state, true, &(struct error){0}));
-    assert_int_equal(checkpoint.parameter_count, 6738415616); /* Llama 2 7B */
-    checkpoint_close(&checkpoint);
+    dummy_bytes(*state, "{\"model_type\": \"llama\"}", 6738415616); /* Llama 2 7B */
 }
 
 int main(void)
@@ -202,6 +239,8 @@ int main(void)
         folder_test(a_missing_tensor_is_named),
         folder_test(shards_must_be_present_and_in_the_folder),
         folder_test(tables_are_tied_unless_the_file_holds_two_that_differ),
+        folder_test(a_multimodal_model_is_found_under_either_prefix),
+        folder_test(mxfp4_is_counted_at_its_true_size),
         folder_test(dummy_weights_need_only_the_config),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

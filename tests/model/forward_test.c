@@ -8,16 +8,21 @@
 #include "scheduler/scheduler.h"
 #include "tests/support/devices.h"
 
-enum { STORED_COUNT = 1024, SHORT_COUNT = 160, NEIGHBOUR_PROMPT = 5 };
+enum { STORED_COUNT = 1024, SHORT_COUNT = 160, DUMMY_COUNT = 8, NEIGHBOUR_PROMPT = 5 };
 
 /* Errors against transformers in fp32 may be this many times those of its own bf16 run. */
 #define MEDIAN_FACTOR 1.5
 #define TAIL_FACTOR 2.0
 
-static const char *const folders[] = {"tests/fixtures/tiny-llama", "tests/fixtures/sharded-fp16",
-                                      "tests/fixtures/wide-head-fp32"};
+static const char *const names[] = {
+    "tiny-llama",        "sharded-fp16",    "wide-head-fp32", "tiny-gpt-oss",
+    "gpt-oss-bf16",      "mistral",         "qwen2",          "qwen3",
+    "qwen3-moe",         "qwen3-moe-fused", "gemma2",         "gemma3",
+    "gemma3-multimodal",
+};
 
 struct fixture {
+    const char *name;
     struct checkpoint checkpoint;
     uint32_t count; /* of logprobs; there is one more token */
     uint32_t tokens[STORED_COUNT + 1];
@@ -36,10 +41,12 @@ struct reply {
     bool finished;
 };
 
-static void open_fixture(struct fixture *fixture, const char *folder)
+static void open_fixture(struct fixture *fixture, const char *name)
 {
     struct error error;
-    char path[PATH_MAX];
+    char folder[PATH_MAX], path[PATH_MAX];
+    assert_true(path_join(folder, "tests/fixtures", name, &error));
+    fixture->name = name;
     if (!checkpoint_open(&fixture->checkpoint, folder, false, &error))
         fail_msg("%s", error.message);
     assert_true(path_join(path, folder, "logprobs.json", &error));
@@ -101,8 +108,9 @@ static void run(struct sluice_device *device, const struct fixture *fixture, str
                 struct generation generation, struct reply *reply)
 {
     uint32_t count = feeding.neighbours + 1, context = 2 * fixture->count;
+    struct kv_layout layout = kv_layout_of(&fixture->checkpoint.config.shape);
     struct scheduler_limits limits = {count, feeding.neighbours + feeding.rows, context,
-                                      count * kv_pages_for(context)};
+                                      count * kv_pages_for(context) * layout.table_count, layout};
     struct error error;
     struct model *model =
         model_load(&fixture->checkpoint, device,
@@ -165,19 +173,19 @@ static bool is_accurate(const struct fixture *fixture, const float *got, const f
 {
     struct error_spread ours = spread(got, want, fixture->count);
     struct error_spread theirs = spread(fixture->bf16, fixture->fp32, fixture->count);
-    print_message("median %.2f, 99th percentile %.2f times the error of transformers in bf16\n",
-                  ours.median / theirs.median, ours.tail / theirs.tail);
+    print_message("%s: median %.2f, 99th percentile %.2f times the error of transformers in bf16\n",
+                  fixture->name, ours.median / theirs.median, ours.tail / theirs.tail);
     return ours.median <= MEDIAN_FACTOR * theirs.median && ours.tail <= TAIL_FACTOR * theirs.tail;
 }
 
 static void assert_fixtures_are_accurate(struct feeding feeding)
 {
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct fixture fixture;
         struct reply reply;
-        open_fixture(&fixture, folders[i]);
+        open_fixture(&fixture, names[i]);
         score(test_device, &fixture, feeding, &reply);
-        if (!is_accurate(&fixture, reply.logprobs, fixture.fp32)) fail_msg("%s", folders[i]);
+        if (!is_accurate(&fixture, reply.logprobs, fixture.fp32)) fail_msg("%s", names[i]);
         checkpoint_close(&fixture.checkpoint);
     }
 }
@@ -195,17 +203,73 @@ static void decode_is_as_accurate_as_transformers_in_bf16(void **state)
         (struct feeding){.rows = 1, .neighbours = test_device_is_slow() ? 0 : 1});
 }
 
-static void the_accuracy_rule_notices_a_slightly_wrong_rope(void **state)
+static void blend_rope_further(struct model_config *config)
+{
+    config->rope[LAYER_FULL].high_turns += 1;
+}
+
+static void widen_window(struct model_config *config)
+{
+    config->shape.window += 1;
+}
+
+static void drop_attention_softcap(struct model_config *config)
+{
+    config->shape.attention_softcap = 0;
+}
+
+static void drop_logit_softcap(struct model_config *config)
+{
+    config->shape.logit_softcap = 0;
+}
+
+static void drop_swiglu_limit(struct model_config *config)
+{
+    config->shape.gating.limit = INFINITY;
+}
+
+static void the_accuracy_rule_notices_small_faults(void **state)
 {
     (void)state;
-    struct fixture fixture;
-    struct reply reply;
-    open_fixture(&fixture, folders[0]);
-    fixture.count = SHORT_COUNT;
-    fixture.checkpoint.config.rope.high_turns += 1;
-    score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &reply);
-    assert_false(is_accurate(&fixture, reply.logprobs, fixture.fp32));
-    checkpoint_close(&fixture.checkpoint);
+    if (test_device_is_slow()) skip();
+    static const struct {
+        const char *name;
+        void (*spoil)(struct model_config *config);
+    } faults[] = {
+        {"tiny-llama", blend_rope_further},
+        {"tiny-gpt-oss", widen_window},
+        {"tiny-gpt-oss", drop_swiglu_limit},
+        {"mistral", widen_window},
+        {"qwen2", widen_window},
+        {"gemma2", widen_window},
+        {"gemma2", drop_attention_softcap},
+        {"gemma2", drop_logit_softcap},
+        {"gemma3", widen_window},
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        struct fixture fixture;
+        struct reply reply;
+        open_fixture(&fixture, faults[i].name);
+        fixture.count = SHORT_COUNT;
+        faults[i].spoil(&fixture.checkpoint.config);
+        score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &reply);
+        if (is_accurate(&fixture, reply.logprobs, fixture.fp32)) fail_msg("missed fault %zu", i);
+        checkpoint_close(&fixture.checkpoint);
+    }
+}
+
+static void dummy_weights_give_every_family_finite_logprobs(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct fixture fixture;
+        struct reply reply;
+        open_fixture(&fixture, names[i]);
+        checkpoint_close(&fixture.checkpoint); /* with no files, its weights are dummies */
+        fixture.count = DUMMY_COUNT;
+        score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &reply);
+        assert_true(spread(reply.logprobs, fixture.fp32, fixture.count).median > 0.1);
+    }
 }
 
 static void sampled_tokens_have_the_logprobs_that_scoring_gives_them(void **state)
@@ -213,7 +277,7 @@ static void sampled_tokens_have_the_logprobs_that_scoring_gives_them(void **stat
     (void)state;
     struct fixture fixture;
     struct reply generated, scored;
-    open_fixture(&fixture, folders[0]);
+    open_fixture(&fixture, "tiny-gpt-oss");
     run(test_device, &fixture, (struct feeding){.rows = 1},
         sampled(fixture.tokens, 1, fixture.count), &generated);
     memcpy(fixture.tokens + 1, generated.tokens, sizeof generated.tokens);
@@ -229,10 +293,10 @@ static void chunks_neighbours_and_threads_change_no_bit(void **state)
     (void)state;
     if (!test_device_is_exact()) skip();
     const struct feeding feedings[] = {{1, 0}, {7, 1}, {33, 5}};
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct fixture fixture;
         struct reply want, got;
-        open_fixture(&fixture, folders[i]);
+        open_fixture(&fixture, names[i]);
         fixture.count = SHORT_COUNT;
         score(test_device, &fixture, (struct feeding){.rows = fixture.count}, &want);
         for (uint32_t kind = 0; kind < COUNT_OF(feedings); kind++) {
@@ -250,7 +314,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(prefill_is_as_accurate_as_transformers_in_bf16),
         cmocka_unit_test(decode_is_as_accurate_as_transformers_in_bf16),
-        cmocka_unit_test(the_accuracy_rule_notices_a_slightly_wrong_rope),
+        cmocka_unit_test(the_accuracy_rule_notices_small_faults),
+        cmocka_unit_test(dummy_weights_give_every_family_finite_logprobs),
         cmocka_unit_test(sampled_tokens_have_the_logprobs_that_scoring_gives_them),
         cmocka_unit_test(chunks_neighbours_and_threads_change_no_bit),
     };

@@ -29,7 +29,6 @@ struct generation {
     uint32_t top_count;     /* at most MAX_TOP_LOGPROBS and the vocabulary's size */
     struct text cache_salt; /* only those with equal salts share cached prefixes */
     int64_t priority;       /* the lower goes first */
-    uint32_t place;         /* among the generations of one request, from 0 */
 };
 
 enum event_kind {

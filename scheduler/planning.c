@@ -144,7 +144,6 @@ static void admit(struct scheduler *scheduler, struct step_plan *plan, struct se
         scheduler->queried_tokens += sequence->request.prompt_length;
         scheduler->cached_tokens += sequence->cached_tokens;
     }
-    scheduler->turn = MAX(scheduler->turn, sequence->turn);
     queues_move(&scheduler->queues, sequence, SEQUENCE_RUNNING);
     uint32_t token_count =
         add_what_fits(scheduler, plan, sequence, scheduler->limits.max_rows - plan->step.row_count,

@@ -6,7 +6,7 @@ static bool ranks_before(const struct sequence *a, const struct sequence *b)
 {
     if (a->request.priority != b->request.priority)
         return a->request.priority < b->request.priority;
-    return a->turn != b->turn ? a->turn < b->turn : a->arrival < b->arrival;
+    return a->arrival < b->arrival;
 }
 
 /* The waiting are a pairing heap, so that no choice of priorities makes queueing slow. A sequence's

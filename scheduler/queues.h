@@ -1,5 +1,5 @@
 /* A queue for each state of a sequence. The waiting and the running are in order of rank: by
- * priority, then turn, then arrival. The paused are in the order of their pausing. */
+ * priority, then arrival. The paused are in the order of their pausing. */
 #pragma once
 
 #include "scheduler/sequence.h"

@@ -2,10 +2,6 @@
 
 #include "base/check.h"
 
-/* A request's sequences queue this many to a turn, so that a later request waits for few of them.
- */
-enum { SEQUENCES_PER_TURN = 16 };
-
 bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
                     uint64_t secret, struct event_sink sink)
 {
@@ -66,8 +62,6 @@ void scheduler_add(struct scheduler *scheduler, struct sequence *sequence)
 {
     CHECK(sequence_position_limit(sequence) < scheduler->limits.max_context);
     sequence->arrival = scheduler->arrival_count++;
-    /* Never the present turn, which newcomers could then keep from ending. */
-    sequence->turn = scheduler->turn + 1 + sequence->request.place / SEQUENCES_PER_TURN;
     queues_add(&scheduler->queues, sequence, SEQUENCE_WAITING);
     if (sequence_is_complete(sequence)) end(scheduler, sequence, FINISH_LENGTH);
 }

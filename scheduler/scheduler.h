@@ -39,7 +39,6 @@ struct scheduler {
     struct queues queues;
     struct step_plan plans[MAX_STEPS_IN_FLIGHT]; /* a ring */
     uint32_t oldest_plan, steps_in_flight;
-    uint64_t turn; /* the latest of any sequence that was admitted */
     uint64_t arrival_count, preemption_count;
     uint64_t queried_tokens, cached_tokens; /* of prompts, when they first started */
 };

@@ -42,7 +42,7 @@ struct sequence {
     uint32_t cached_tokens;  /* that it skipped when it first started */
     uint32_t pages_to_start; /* while it waits: as last worked out, or 0 */
 
-    uint64_t turn, arrival;
+    uint64_t arrival;
     struct sequence *prev, *next, *first_child; /* see scheduler/queues.c */
 };
 

@@ -10,9 +10,7 @@ static struct sequence *best_in(struct sequence *sequences, enum sequence_state 
     struct sequence *best = NULL;
     for (struct sequence *each = sequences; each < sequences + COUNT; each++) {
         if (each->state != state) continue;
-        if (!best || each->request.priority < best->request.priority ||
-            (each->request.priority == best->request.priority && each->turn < best->turn))
-            best = each;
+        if (!best || each->request.priority < best->request.priority) best = each;
     }
     return best;
 }
@@ -26,7 +24,6 @@ static void the_first_is_the_best_in_rank_after_any_moves(void **state)
     for (uint32_t i = 0; i < COUNT; i++) {
         sequences[i].request.priority =
             dice_one_in(&dice, 9) ? INT64_MIN : (int64_t)dice_between(&dice, 0, 3);
-        sequences[i].turn = dice_between(&dice, 0, 5);
         sequences[i].arrival = i;
         queues_add(&queues, &sequences[i], SEQUENCE_WAITING);
     }

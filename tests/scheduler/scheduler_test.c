@@ -205,33 +205,6 @@ static void a_lower_priority_value_goes_first_and_is_preempted_last(void **state
     finish(&simulation);
 }
 
-static void a_request_with_many_prompts_and_a_stream_of_others_take_turns(void **state)
-{
-    (void)state;
-    enum { MANY = 160, MOST_WAIT = 40 };
-    static struct client batch[MANY], others[2];
-    struct simulation simulation;
-    simulation_init(&simulation, (struct scheduler_limits){1, 64, PAGE, 4, ALL_FULL, false}, 1);
-    for (uint32_t i = 0; i < MANY; i++) {
-        client_init(&batch[i], i, 4, 1);
-        batch[i].request.place = i;
-        simulation_add(&simulation, &batch[i]);
-    }
-    uint32_t added_at[COUNT_OF(others)] = {0};
-    for (uint32_t step = 0; batch[MANY - 1].finish == FINISH_NONE; step++) {
-        for (size_t i = 0; i < COUNT_OF(others); i++) {
-            if (!others[i].sequence) {
-                add(&simulation, &others[i], 4, 1);
-                added_at[i] = step;
-            }
-            assert_true(step - added_at[i] < MOST_WAIT);
-        }
-        assert_true(step < 2 * MANY);
-        simulation_step(&simulation);
-    }
-    finish(&simulation);
-}
-
 static void ignore(void *context, struct sequence *sequence, const struct generation_event *event)
 {
     (void)context, (void)sequence, (void)event;
@@ -313,7 +286,6 @@ int main(void)
         cmocka_unit_test(a_preempted_sequence_goes_before_those_that_have_not_started),
         cmocka_unit_test(a_prompt_that_needs_the_whole_pool_is_not_overtaken),
         cmocka_unit_test(a_lower_priority_value_goes_first_and_is_preempted_last),
-        cmocka_unit_test(a_request_with_many_prompts_and_a_stream_of_others_take_turns),
         cmocka_unit_test(a_cancel_in_any_state_ends_the_work_and_frees_the_pages),
         cmocka_unit_test(a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers),
         cmocka_unit_test(a_step_of_decodes_walks_neither_the_waiting_nor_the_paused),

@@ -72,7 +72,6 @@ static void roll_client(struct dice *dice, struct client *client, uint32_t max_c
     if (dice_one_in(dice, 40))
         client->tokens[dice_between(dice, 0, prompt_length - 1)] = FAKE_POISON_TOKEN;
     if (dice_one_in(dice, 4)) request->priority = (int64_t)dice_between(dice, 0, 2) - 1;
-    if (dice_one_in(dice, 4)) request->place = dice_between(dice, 0, 100);
     if (dice_one_in(dice, 8)) request->cache_salt = (struct text){"salt", dice_between(dice, 3, 4)};
     roll_token_lists(dice, client);
 }

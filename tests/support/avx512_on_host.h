@@ -7,6 +7,7 @@
 #define TILE_ROWS 12
 #define TILE_SUMS 24
 #define HAS_BF16_DOT 1
+#define VECTORS_ARE_EMULATED
 
 #include "kernels/cpu/simd/portable.h"
 

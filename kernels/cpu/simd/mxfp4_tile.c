@@ -38,7 +38,7 @@ ALWAYS_INLINE void unpack(const struct mxfp4_block *block, uint32_t strip, uint3
 ALWAYS_INLINE void add_strip(floats sums[REGISTER_ROWS], uint32_t rows, const char *operands,
                              const words pairs[PAIRS])
 {
-#pragma GCC unroll 8
+    UNROLL_STRIP
     for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += depth_step(SLUICE_BF16)) {
         floats weights = weights_of_pairs(pairs[depth / 2], depth);
 #pragma GCC unroll 4

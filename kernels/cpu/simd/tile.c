@@ -39,7 +39,7 @@ ALWAYS_INLINE void add_depth(struct shape shape, floats sums[TILE_ROWS][BLOCK_VE
 ALWAYS_INLINE void add_strip(struct shape shape, floats sums[TILE_ROWS][BLOCK_VECTORS],
                              const char *operands, const uint16_t *values)
 {
-#pragma GCC unroll 8
+    UNROLL_STRIP
     for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += depth_step(shape.dtype)) {
         add_depth(shape, sums, operands, values, depth);
         FORGET_LOADS(values);

@@ -9,6 +9,13 @@ _Static_assert(MOST_TILE_ROWS % TILE_ROWS == 0, "operands_bytes() must hold whol
 
 enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
 
+/* Unrolled, instrumented or emulated vector code would take minutes to compile. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(VECTORS_ARE_EMULATED)
+#define UNROLL_STRIP _Pragma("GCC unroll 1")
+#else
+#define UNROLL_STRIP _Pragma("GCC unroll 8")
+#endif
+
 /* Keeps the compiler from holding on to what it loaded through `pointer`, which spills sums. */
 #define FORGET_LOADS(pointer) __asm__ volatile("" : "+r"(pointer))
 

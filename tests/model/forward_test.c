@@ -109,8 +109,13 @@ static void run(struct sluice_device *device, const struct fixture *fixture, str
 {
     uint32_t count = feeding.neighbours + 1, context = 2 * fixture->count;
     struct kv_layout layout = kv_layout_of(&fixture->checkpoint.config.shape);
-    struct scheduler_limits limits = {count, feeding.neighbours + feeding.rows, context,
-                                      count * kv_pages_for(context) * layout.table_count, layout};
+    struct scheduler_limits limits = {
+        .max_sequences = count,
+        .max_rows = feeding.neighbours + feeding.rows,
+        .max_context = context,
+        .page_count = count * kv_pages_for(context) * layout.table_count,
+        .layout = layout,
+    };
     struct error error;
     struct model *model =
         model_load(&fixture->checkpoint, device,
@@ -118,7 +123,7 @@ static void run(struct sluice_device *device, const struct fixture *fixture, str
     if (!model || !model_create_pool(model, limits.page_count, &error))
         fail_msg("%s", error.message);
     struct scheduler scheduler;
-    assert_true(scheduler_init(&scheduler, &limits, (struct event_sink){record, NULL}));
+    assert_true(scheduler_init(&scheduler, &limits, 0, (struct event_sink){record, NULL}));
 
     *reply = (struct reply){0};
     struct sequence *sequences = calloc(count, sizeof *sequences);

@@ -90,6 +90,9 @@ static bool create_pool(struct backend *backend, uint32_t page_count)
     forward->layer_bytes = page_count * (backend->page_bytes / forward->shape.layer_count);
     forward->pool = arena_alloc(&cuda->arena, page_count * backend->page_bytes);
     if (!forward->pool) return false;
+    /* Attention wants zeros in a row's padding, and the epilogue writes only the head. */
+    if (page_row_elements(forward->shape.head_size) != forward->shape.head_size)
+        gpu_fill(cuda->gpu, forward->pool, 0, page_count * backend->page_bytes);
     gpu_free(cuda->gpu, cuda->graph_room);
     cuda->graph_room = NULL;
     return gpu_wait(cuda->gpu, cuda->error);

@@ -32,8 +32,9 @@ DEVICE_INLINE void begin_short_kernel()
 template <typename T, typename Shuffle>
 DEVICE_INLINE T shuffle_words(T value, Shuffle shuffle_word)
 {
-    using word = std::conditional_t<sizeof(T) % sizeof(uint64_t) == 0, uint64_t, uint32_t>;
-    word words[sizeof(T) / sizeof(word)];
+    constexpr size_t BYTES = sizeof(T);
+    using word = std::conditional_t<BYTES % sizeof(uint64_t) == 0, uint64_t, uint32_t>;
+    word words[BYTES / sizeof(word)];
     memcpy(words, &value, sizeof value);
     for (word &each : words)
         each = shuffle_word(each);

@@ -141,7 +141,8 @@ static void admit(struct scheduler *scheduler, struct step_plan *plan, struct se
     if (!sequence->has_started) {
         sequence->has_started = true;
         sequence->cached_tokens = sequence->computed;
-        scheduler->queried_tokens += sequence->request.prompt_length;
+        if (scheduler->limits.caches_prefixes)
+            scheduler->queried_tokens += sequence->request.prompt_length;
         scheduler->cached_tokens += sequence->cached_tokens;
     }
     queues_move(&scheduler->queues, sequence, SEQUENCE_RUNNING);

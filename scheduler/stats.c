@@ -32,6 +32,8 @@ void stats_publish(struct stats_board *board, const struct scheduler *scheduler,
     stats->running_count = limits->max_sequences - kv_free_slots(&scheduler->cache);
     stats->cache_usage = 1 - (double)kv_available_pages(&scheduler->cache) / limits->page_count;
     stats->preemption_count = scheduler->preemption_count;
+    stats->queried_tokens = scheduler->queried_tokens;
+    stats->cached_tokens = scheduler->cached_tokens;
     if (step) count_step(stats, step->row_count);
     pthread_mutex_unlock(&board->mutex);
 }

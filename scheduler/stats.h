@@ -17,6 +17,7 @@ struct engine_stats {
     uint32_t running_count; /* sequences that have a slot */
     double cache_usage;     /* the share of the pool that sequences hold */
     uint64_t preemption_count;
+    uint64_t queried_tokens, cached_tokens;    /* of prompts, when they first started */
     uint64_t row_count;                        /* of all steps */
     uint64_t steps_by_size[STEP_SIZE_CLASSES]; /* by the logarithm of their rows, rounded up */
 };

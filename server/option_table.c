@@ -39,6 +39,8 @@ const struct option_spec OPTION_SPECS[] = {
      MAX_BYTES, "The size of the KV cache"},
     {"gpu-memory-utilization", "FRACTION", OPTION_FRACTION, AT(engine.gpu_memory_utilization),
      "auto", 0.01, 1, "The share of the GPU's memory for the weights and the cache"},
+    {"enable-prefix-caching", "[=true|false]", OPTION_SWITCH, AT(enable_prefix_caching), "true", 0,
+     0, "Reuse the start of earlier prompts and replies; --no-enable-prefix-caching turns it off"},
 
     {"max-connections", "N", OPTION_COUNT, AT(http.max_connections), "8192", 1, MAX_COUNT,
      "Open connections; more get 503"},

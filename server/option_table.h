@@ -7,6 +7,7 @@
 enum option_kind {
     OPTION_STRING,   /* const char * */
     OPTION_CHOICE,   /* const char *: one of the words in `placeholder` */
+    OPTION_SWITCH,   /* bool: --NAME, --no-NAME, or with "=true" or "=false" */
     OPTION_NAMES,    /* struct name_list */
     OPTION_KEYS,     /* struct api_keys: each value is one key, commas and all */
     OPTION_COUNT,    /* uint32_t: 12, 1k or 1K */

@@ -65,11 +65,18 @@ static bool parse_number(const struct option_spec *spec, const char *value, doub
     return FAIL(error, "%s is not from %.16g to %.16g", value, spec->minimum, spec->maximum);
 }
 
+static bool parse_switch(const char *value, bool *is_on, struct error *error)
+{
+    *is_on = strcmp(value, "true") == 0;
+    return *is_on || strcmp(value, "false") == 0 || FAIL(error, "'%s' is not true or false", value);
+}
+
 static bool set_option(struct options *options, const struct option_spec *spec, const char *value,
                        struct error *error)
 {
     void *member = (char *)options + spec->offset;
     if (!*value) return FAIL(error, "needs a value");
+    if (spec->kind == OPTION_SWITCH) return parse_switch(value, member, error);
     if (spec->kind == OPTION_NAMES) return add_names(member, value, error);
     if (spec->kind == OPTION_KEYS) return api_keys_add(member, value, error);
     if (spec->kind == OPTION_STRING || spec->kind == OPTION_CHOICE) {
@@ -85,11 +92,19 @@ static bool set_option(struct options *options, const struct option_spec *spec, 
     return true;
 }
 
-/* Whether `argument` is "--NAME" or "--NAME=VALUE", with underscores allowed for dashes. */
+static bool is_negated(const char *argument, const struct option_spec *spec)
+{
+    return spec->kind == OPTION_SWITCH && !strchr(argument, '=') &&
+           (strncmp(argument, "--no-", strlen("--no-")) == 0 ||
+            strncmp(argument, "--no_", strlen("--no_")) == 0);
+}
+
+/* Whether `argument` is "--NAME", "--NAME=VALUE" or a switch's "--no-NAME", with underscores
+ * allowed for dashes. */
 static bool names_option(const char *argument, const struct option_spec *spec)
 {
     if (strncmp(argument, "--", 2) != 0) return false;
-    argument += 2;
+    argument += strlen(is_negated(argument, spec) ? "--no-" : "--");
     for (const char *name = spec->name; *name; name++, argument++)
         if (*argument != *name && !(*argument == '_' && *name == '-')) return false;
     return *argument == '\0' || *argument == '=';
@@ -118,7 +133,13 @@ static bool read_option(struct options *options, char *const **cursor, struct er
     if (!spec->name)
         return FAIL(error, "unknown option %.*s (see sluice --help)", (int)(equals - argument),
                     argument);
-    const char *value = *equals ? equals + 1 : is_value(**cursor) ? *(*cursor)++ : "";
+    const char *value = "";
+    if (*equals)
+        value = equals + 1;
+    else if (spec->kind == OPTION_SWITCH)
+        value = is_negated(argument, spec) ? "false" : "true";
+    else if (is_value(**cursor))
+        value = *(*cursor)++;
     bool ok = set_option(options, spec, value, error);
     bool is_list = spec->kind == OPTION_NAMES || spec->kind == OPTION_KEYS;
     while (ok && is_list && !*equals && is_value(**cursor))
@@ -193,6 +214,7 @@ static bool derive_the_rest(struct options *options, struct error *error)
 {
     if (!options->model) return FAIL(error, "name a model: sluice serve MODEL");
     options->engine.dummy_weights = strcmp(options->load_format, "dummy") == 0;
+    options->engine.no_prefix_caching = !options->enable_prefix_caching;
     struct name_list *names = &options->api.model_names;
     if (names->count == 0) names->names[names->count++] = text_of(options->model);
 

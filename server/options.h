@@ -13,6 +13,7 @@ struct options {
     const char *host;
     uint32_t port;
     uint64_t step_timeout_ms, shutdown_timeout_ms;
+    bool enable_prefix_caching;
     struct engine_options engine; /* all but `folder` */
     struct http_limits http;
     struct api_settings api;

@@ -223,7 +223,9 @@ static void write_closing(const struct usage *usage, struct buffer *out)
     write_json_count(out, usage->completion_tokens);
     write_json(out, ",\"total_tokens\":");
     write_json_count(out, usage->prompt_tokens + usage->completion_tokens);
-    write_json(out, "}}");
+    write_json(out, ",\"prompt_tokens_details\":{\"cached_tokens\":");
+    write_json_count(out, usage->cached_tokens);
+    write_json(out, "}}}");
 }
 
 static void begin_chunk(const struct completions_writer *writer, struct buffer *out)

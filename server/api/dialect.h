@@ -7,6 +7,7 @@
 
 struct usage {
     uint64_t prompt_tokens, completion_tokens;
+    uint64_t cached_tokens; /* of the prompts, for the first choice of each */
 };
 
 /* The first member of a dialect's own writer. */

@@ -109,7 +109,7 @@ static size_t bytes_of_sequence(const struct reply *reply, const struct choice *
 {
     const struct request *request = &reply->request;
     return request_prompt(request, choice - reply->choices)->ids.length + request->biases.length +
-           request->stop_tokens.length;
+           request->stop_tokens.length + request->cache_salt.length;
 }
 
 /* A request has no more sequences in the engine than can run at once, so one with thousands of
@@ -232,14 +232,21 @@ static void spell(struct reply *reply, const struct output_event *event)
     reply->dialect->write_event(reply->writer, event, &call->usage, &reply->out);
 }
 
+static void begin_choice(struct choice *choice, const struct generation_event *event)
+{
+    struct reply *reply = choice->reply;
+    choice->has_begun = true;
+    if ((choice - reply->choices) % reply->request.choices_per_prompt == 0)
+        reply->call.usage.cached_tokens += event->cached_tokens;
+    if (!reply->request.echo) return;
+    struct output_event echo = output_echo(&choice->output);
+    spell(reply, &echo);
+}
+
 static void advance_choice(struct choice *choice, const struct generation_event *event)
 {
     struct reply *reply = choice->reply;
-    if (!choice->has_begun && reply->request.echo) {
-        struct output_event echo = output_echo(&choice->output);
-        spell(reply, &echo);
-    }
-    choice->has_begun = true;
+    if (!choice->has_begun) begin_choice(choice, event);
     struct output_event next = output_next(&choice->output, event);
     spell(reply, &next);
     if (next.role == ROLE_REPLY)

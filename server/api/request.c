@@ -82,6 +82,18 @@ static bool read_stop_tokens(struct request *request, const json_t *body,
     return !tokens->failed || REFUSE_NO_MEMORY(refusal);
 }
 
+/* An empty salt is refused: its sender believes that it keeps them apart. */
+static bool read_cache_salt(struct request *request, const json_t *body, struct refusal *refusal)
+{
+    const json_t *salt = field(body, "cache_salt");
+    if (!salt) return true;
+    if (json_string_length(salt) == 0 || json_string_length(salt) > MAX_CACHE_SALT_BYTES)
+        return REFUSE(refusal, "cache_salt", "cache_salt must be a string of 1 to %d bytes",
+                      MAX_CACHE_SALT_BYTES);
+    buffer_append_text(&request->cache_salt, json_text(salt));
+    return !request->cache_salt.failed || REFUSE_NO_MEMORY(refusal);
+}
+
 static bool read_streaming(struct request *request, const json_t *body, struct refusal *refusal)
 {
     const json_t *options = field(body, "stream_options");
@@ -105,7 +117,8 @@ bool request_read_common(struct request *request, const json_t *body,
            read_logit_biases(body, model->info->vocab_size, &request->biases, refusal) &&
            read_stop_strings(request, body, model, refusal) &&
            read_stop_tokens(request, body, model, refusal) &&
-           read_streaming(request, body, refusal) &&
+           read_streaming(request, body, refusal) && read_cache_salt(request, body, refusal) &&
+           field_integer(body, "priority", INT64_MIN, INT64_MAX, &request->priority, refusal) &&
            field_bool(body, "skip_special_tokens", &request->skip_special_tokens, refusal) &&
            field_bool(body, "include_stop_str_in_output", &request->include_stop_text, refusal) &&
            field_bool(body, "return_token_ids", &request->return_token_ids, refusal) &&
@@ -200,6 +213,7 @@ void request_free(struct request *request)
     free(request->prompts);
     buffer_free(&request->biases);
     buffer_free(&request->stop_tokens);
+    buffer_free(&request->cache_salt);
     stop_strings_free(&request->stops);
     *request = (struct request){0};
 }
@@ -221,6 +235,8 @@ struct generation request_generation(const struct request *request,
         .wants_logprobs = request->wants_logprobs,
         .scores_prompt = request->wants_logprobs && request->echo,
         .top_count = request->top_count,
+        .cache_salt = buffer_text(&request->cache_salt),
+        .priority = request->priority,
     };
     /* Not the prompt's index: a prompt in a list gets the same reply as it does alone. */
     generation.sampling.key = random_bits(request->seed, choice % request->choices_per_prompt);

@@ -19,6 +19,8 @@ struct request {
     struct buffer stop_tokens; /* uint32_t: the request's own first, then the model's */
     uint32_t own_stop_token_count;
     struct stop_strings stops;
+    struct buffer cache_salt;
+    int64_t priority;
 
     bool wants_logprobs;
     uint32_t top_count;

@@ -161,6 +161,12 @@ static void write_counters(const struct exposition *page, const struct metrics *
                        metrics->prompt_tokens);
     prometheus_counter(page, "vllm:generation_tokens_total", "Tokens generated.",
                        metrics->reply_tokens);
+    prometheus_counter(page, "vllm:prefix_cache_queries_total",
+                       "Prompt tokens looked up in the cache.", stats->queried_tokens);
+    prometheus_counter(page, "vllm:prefix_cache_hits_total", "Prompt tokens found in the cache.",
+                       stats->cached_tokens);
+    prometheus_counter(page, "vllm:prompt_tokens_cached_total",
+                       "Prompt tokens that were not computed.", stats->cached_tokens);
     prometheus_counter(page, "vllm:num_preemptions_total", "Times that a request lost its pages.",
                        stats->preemption_count);
     const char *name = "vllm:request_success_total";

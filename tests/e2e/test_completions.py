@@ -20,6 +20,8 @@ from clients import (
 )
 from sluice_server import serve
 
+NOTHING_CACHED = {"prompt_tokens_details": {"cached_tokens": 0}}
+
 
 def ids_of(server, text):
     return server.post("/tokenize", {"prompt": text, "add_special_tokens": False})["tokens"]
@@ -49,7 +51,8 @@ def test_a_reply_has_openai_s_shape(server):
     reply = complete(server, model="alias", prompt=[5, 6, 7], ignore_eos=True)
     assert reply["id"].startswith("cmpl-")
     assert (reply["object"], reply["model"]) == ("text_completion", "tiny")
-    assert reply["usage"] == {"prompt_tokens": 3, "completion_tokens": 16, "total_tokens": 19}
+    counts = {"prompt_tokens": 3, "completion_tokens": 16, "total_tokens": 19}
+    assert reply["usage"] == counts | NOTHING_CACHED
     [choice] = reply["choices"]
     assert (choice["index"], choice["finish_reason"], choice["logprobs"]) == (0, "length", None)
 
@@ -88,7 +91,8 @@ def test_usage_comes_in_one_last_chunk_and_only_on_request(server):
     assert all(chunk["choices"] and not chunk["usage"] for chunk in chunks)
     assert {chunk["id"] for chunk in chunks} == {last["id"]}
     assert last["choices"] == []
-    assert last["usage"] == {"prompt_tokens": 2, "completion_tokens": 6, "total_tokens": 8}
+    counts = {"prompt_tokens": 2, "completion_tokens": 6, "total_tokens": 8}
+    assert last["usage"] == counts | NOTHING_CACHED
     running = {"include_usage": True, "continuous_usage_stats": True}
     chunks = stream(server, **fields, stream_options=running)
     assert [chunk["usage"]["completion_tokens"] for chunk in chunks] == [1, 2, 3, 4, 5, 6, 6]

@@ -47,6 +47,20 @@ static void defaults_are_safe(void **state)
     assert_false(options.engine.dummy_weights);
 }
 
+static void a_switch_takes_no_argument_and_has_a_negative_form(void **state)
+{
+    (void)state;
+    char *const *off = LIST("SLUICE_ENABLE_PREFIX_CACHING=false");
+    assert_false(parsed(LIST("m"), NOTHING).engine.no_prefix_caching);
+    assert_true(parsed(LIST("m"), off).engine.no_prefix_caching);
+    assert_false(parsed(LIST("--enable-prefix-caching", "m"), off).engine.no_prefix_caching);
+    assert_true(parsed(LIST("--no-enable-prefix-caching", "m"), NOTHING).engine.no_prefix_caching);
+    assert_true(parsed(LIST("m", "--no_enable_prefix_caching"), NOTHING).engine.no_prefix_caching);
+    assert_refused(LIST("m", "--enable-prefix-caching=maybe"), NOTHING, "not true or false");
+    assert_refused(LIST("m", "--no-enable-prefix-caching=true"), NOTHING, "unknown option");
+    assert_refused(LIST("m", "--no-port"), NOTHING, "unknown option");
+}
+
 static bool lets_in(char *const *arguments, char *const *environment, const char *authorization)
 {
     struct options options = parsed(arguments, environment);
@@ -158,6 +172,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_safe),
+        cmocka_unit_test(a_switch_takes_no_argument_and_has_a_negative_form),
         cmocka_unit_test(keys_come_from_arguments_or_else_our_variable_or_else_that_of_vllm),
         cmocka_unit_test(hiding_keys_leaves_the_other_arguments),
         cmocka_unit_test(vllm_spellings_are_understood),

@@ -16,9 +16,7 @@ static struct sequence *next_victim(const struct scheduler *scheduler)
 
 static void preempt(struct scheduler *scheduler, struct sequence *sequence)
 {
-    sequence_leave_slot(sequence, &scheduler->cache);
-    queues_move(&scheduler->queues, sequence,
-                sequence->state == SEQUENCE_RUNNING ? SEQUENCE_WAITING : SEQUENCE_PAUSED);
+    scheduler_take_slot_from(scheduler, sequence);
     scheduler->preemption_count++;
 }
 
@@ -129,6 +127,18 @@ static bool make_room_to_start(struct scheduler *scheduler, struct sequence *seq
     }
 }
 
+static void note_cache_use(struct scheduler *scheduler, struct sequence *sequence)
+{
+    if (sequence->computed > 0) sequence->cache_use = CACHE_USED;
+    if (sequence->cache_use == CACHE_SUSPECTED) sequence->cache_use = CACHE_AVOIDED;
+    if (sequence->has_started) return;
+    sequence->has_started = true;
+    sequence->cached_tokens = sequence->computed;
+    scheduler->cached_tokens += sequence->computed;
+    if (scheduler->limits.caches_prefixes)
+        scheduler->queried_tokens += sequence->request.prompt_length;
+}
+
 static void admit(struct scheduler *scheduler, struct step_plan *plan, struct sequence *sequence,
                   struct kv_match match)
 {
@@ -138,13 +148,7 @@ static void admit(struct scheduler *scheduler, struct step_plan *plan, struct se
                 match, &plan->step);
     sequence->is_new_in_slot = true;
     sequence->pages_to_start = 0;
-    if (!sequence->has_started) {
-        sequence->has_started = true;
-        sequence->cached_tokens = sequence->computed;
-        if (scheduler->limits.caches_prefixes)
-            scheduler->queried_tokens += sequence->request.prompt_length;
-        scheduler->cached_tokens += sequence->cached_tokens;
-    }
+    note_cache_use(scheduler, sequence);
     queues_move(&scheduler->queues, sequence, SEQUENCE_RUNNING);
     uint32_t token_count =
         add_what_fits(scheduler, plan, sequence, scheduler->limits.max_rows - plan->step.row_count,

@@ -79,19 +79,35 @@ void scheduler_pause(struct scheduler *scheduler, struct sequence *sequence, boo
     if (state != sequence->state) queues_move(&scheduler->queues, sequence, state);
 }
 
+void scheduler_take_slot_from(struct scheduler *scheduler, struct sequence *sequence)
+{
+    sequence_leave_slot(sequence, &scheduler->cache);
+    queues_move(&scheduler->queues, sequence,
+                sequence->state == SEQUENCE_RUNNING ? SEQUENCE_WAITING : SEQUENCE_PAUSED);
+}
+
 /* Committing */
 
 /* Any page that it read may be the cause, even if it has ended meanwhile. */
-static void fail_not_finite(struct scheduler *scheduler, struct sequence *sequence)
+static void take_not_finite(struct scheduler *scheduler, struct sequence *sequence)
 {
-    if (sequence->finish == FINISH_NONE) end(scheduler, sequence, FINISH_NOT_FINITE);
+    if (sequence->finish == FINISH_NONE && sequence->cache_use == CACHE_USED) {
+        if (has_slot(sequence)) scheduler_take_slot_from(scheduler, sequence);
+        sequence_suspect_cache(sequence);
+    } else if (sequence->finish == FINISH_NONE) {
+        end(scheduler, sequence, FINISH_NOT_FINITE);
+    }
     kv_forget(&scheduler->cache, sequence_prefix(sequence, sequence->length));
 }
 
 static void take_result(struct scheduler *scheduler, struct sequence *sequence,
                         const struct step_output *output, const struct token_result *result)
 {
-    if (result->chosen.token == TOKEN_INVALID) fail_not_finite(scheduler, sequence);
+    if (sequence->cache_use == CACHE_SUSPECTED) return;
+    if (result->chosen.token == TOKEN_INVALID) {
+        take_not_finite(scheduler, sequence);
+        return;
+    }
     if (sequence->finish != FINISH_NONE) return; /* maybe while this step was in flight */
     struct generation_event event = {
         .owner = sequence->owner, .cached_tokens = sequence->cached_tokens, .result = *result};

@@ -55,6 +55,9 @@ void scheduler_add(struct scheduler *scheduler, struct sequence *sequence);
 void scheduler_cancel(struct scheduler *scheduler, struct sequence *sequence);
 void scheduler_pause(struct scheduler *scheduler, struct sequence *sequence, bool paused);
 
+/* The sequence, which must have a slot, goes on later from what is still cached. */
+void scheduler_take_slot_from(struct scheduler *scheduler, struct sequence *sequence);
+
 /* Plans the next step, which is in flight from now until it is committed. Returns NULL if there is
  * nothing to compute. Fewer than MAX_STEPS_IN_FLIGHT may be in flight. */
 const struct step *scheduler_plan(struct scheduler *scheduler);

@@ -83,6 +83,15 @@ void sequence_leave_slot(struct sequence *sequence, struct kv_cache *cache)
     sequence->computed = 0;
 }
 
+void sequence_suspect_cache(struct sequence *sequence)
+{
+    sequence->cache_use = CACHE_SUSPECTED;
+    sequence->cached_tokens = 0;
+    sequence->planned_length = sequence->length;
+    if (sequence->request.scores_prompt)
+        sequence->planned_scores = sequence->request.prompt_length - 1 - sequence->scores_left;
+}
+
 static uint32_t reply_length(const struct sequence *sequence)
 {
     return sequence->length - sequence->request.prompt_length;

@@ -14,6 +14,15 @@ enum sequence_state {
     SEQUENCE_STATE_COUNT,
 };
 
+/* NaN can spread to the earlier rows of its chunk. So a cached page may be spoilt by tokens that
+ * its later readers do not have, and logits that are not finite earn them a second try. */
+enum cache_use {
+    CACHE_UNUSED,
+    CACHE_USED,
+    CACHE_SUSPECTED, /* its results are dropped until it starts again */
+    CACHE_AVOIDED,
+};
+
 struct sequence {
     void *owner;
     uint64_t first_step_ns; /* kept by the engine: the scheduler has no clock */
@@ -39,6 +48,7 @@ struct sequence {
     uint32_t slot;       /* in the two states that have one */
     bool is_new_in_slot; /* until its first step there */
     bool has_started;
+    enum cache_use cache_use;
     uint32_t cached_tokens;  /* that it skipped when it first started */
     uint32_t pages_to_start; /* while it waits: as last worked out, or 0 */
 
@@ -66,6 +76,7 @@ static inline uint32_t sequence_pending(const struct sequence *sequence)
 /* The most positions that it may take from the cache. A row whose logits are wanted must run. */
 static inline uint32_t sequence_skippable(const struct sequence *sequence)
 {
+    if (sequence->cache_use == CACHE_SUSPECTED || sequence->cache_use == CACHE_AVOIDED) return 0;
     return sequence->scores_left > 0 ? sequence->planned_scores : sequence->length - 1;
 }
 
@@ -82,6 +93,9 @@ static inline void sequence_publish(const struct sequence *sequence, struct kv_c
 
 /* Its pages stay in the cache until they are evicted. */
 void sequence_leave_slot(struct sequence *sequence, struct kv_cache *cache);
+
+/* Counts the scores and the token that have yet to come back as not planned. */
+void sequence_suspect_cache(struct sequence *sequence);
 
 /* Whether every score and token that was asked for has come back. */
 bool sequence_is_complete(const struct sequence *sequence);

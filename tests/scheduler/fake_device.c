@@ -90,9 +90,23 @@ static void feed(struct fake_slot *slot, uint32_t token)
 
 static void start_slot(struct fake_slot *slot, const struct step_sequence *sequence)
 {
-    *slot = (struct fake_slot){slot->tables, slot->digests, 0, TOKEN_INVALID, UINT32_MAX};
+    *slot = (struct fake_slot){slot->tables,  slot->digests, 0,    sequence->position,
+                               TOKEN_INVALID, UINT32_MAX,    false};
     for (uint32_t i = 0; i < sequence->position; i++)
         feed(slot, sequence->skipped_tokens[i]);
+}
+
+/* A spoilt cell holds the complement of its value. */
+static void write_cells(struct fake_device *device, const struct step_sequence *sequence)
+{
+    const struct fake_slot *slot = &device->slots[sequence->slot];
+    bool is_spoilt = slot->has_read_spoilt_page || (slot->poisoned_from >= sequence->position &&
+                                                    slot->poisoned_from < slot->length);
+    for (uint32_t at = sequence->position; at < slot->length; at++)
+        for (uint32_t table = 0; table < device->limits.layout.table_count; table++) {
+            uint64_t value = slot->digests[at] + table;
+            *cell(device, sequence->slot, table, at) = is_spoilt ? ~value : value;
+        }
 }
 
 static void write_rows(struct fake_device *device, const struct step *step)
@@ -107,13 +121,12 @@ static void write_rows(struct fake_device *device, const struct step *step)
         assert_int_equal(sequence->position, slot->length);
         assert_in_range(sequence->token_count, 1, device->limits.max_context - slot->length);
         for (uint32_t end = row + sequence->token_count; row < end; row++) {
-            uint32_t token = step->tokens[row], position = slot->length;
+            uint32_t token = step->tokens[row];
             if (token == TOKEN_LAST_SAMPLED) token = slot->last_sampled;
             if (token > FAKE_POISON_TOKEN) fail_msg("row %u has no token", row);
             feed(slot, token);
-            for (uint32_t table = 0; table < device->limits.layout.table_count; table++)
-                *cell(device, sequence->slot, table, position) = slot->digests[position] + table;
         }
+        write_cells(device, sequence);
     }
     assert_int_equal(row, step->row_count);
 }
@@ -122,13 +135,18 @@ static void write_rows(struct fake_device *device, const struct step *step)
 static void check_reads(const struct fake_device *device, const struct step_sequence *sequence)
 {
     const struct kv_layout *layout = &device->limits.layout;
-    const struct fake_slot *slot = &device->slots[sequence->slot];
+    struct fake_slot *slot = &device->slots[sequence->slot];
     for (uint32_t table = 0; table < layout->table_count; table++) {
         bool sees_all = table < layout->full_table_count || sequence->position < layout->window;
         for (uint32_t at = sees_all ? 0 : sequence->position + 1 - layout->window;
-             at < slot->length; at++)
-            if (*cell(device, sequence->slot, table, at) != slot->digests[at] + table)
+             at < slot->length; at++) {
+            uint64_t got = *cell(device, sequence->slot, table, at),
+                     want = slot->digests[at] + table;
+            if (got == want) continue;
+            if (got != ~want)
                 fail_msg("slot %u reads a wrong key at %u of table %u", sequence->slot, at, table);
+            slot->has_read_spoilt_page |= at < slot->skipped;
+        }
     }
 }
 
@@ -141,7 +159,7 @@ static struct token_result answer(struct fake_device *device, const struct step 
                                          sequence->counts_tokens);
     assert_true(output->first_bias + output->bias_count <= step->bias_count);
     struct token_result result = fake_answer(digest, output, step->biases + output->first_bias);
-    bool is_poisoned = position == slot->poisoned_from;
+    bool is_poisoned = position == slot->poisoned_from || slot->has_read_spoilt_page;
     if (output->target == TOKEN_TO_SAMPLE) {
         assert_int_equal(position + 1, sequence->position + sequence->token_count);
         device->slots[sequence->slot].last_sampled = is_poisoned ? 0 : result.chosen.token;

@@ -8,13 +8,16 @@
 
 enum {
     FAKE_VOCAB_SIZE = 64,
-    FAKE_POISON_TOKEN = FAKE_VOCAB_SIZE, /* makes the logits of its own row NaN */
+    /* Makes the logits of its own row NaN, and of all who take a row of its chunk from the cache.
+     */
+    FAKE_POISON_TOKEN = FAKE_VOCAB_SIZE,
 };
 
 struct fake_slot {
     uint32_t *tables;  /* [index, table] */
     uint64_t *digests; /* of the tokens up to each position */
-    uint32_t length, last_sampled, poisoned_from;
+    uint32_t length, skipped, last_sampled, poisoned_from;
+    bool has_read_spoilt_page;
 };
 
 struct fake_device {

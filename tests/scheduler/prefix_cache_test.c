@@ -228,6 +228,27 @@ static void pages_behind_logits_that_were_not_finite_serve_nobody(struct rig *ri
     }
 }
 
+/* The culprit is cancelled in the middle of its prompt, or is in the same step as its victim. */
+static void whoever_read_a_spoilt_page_starts_again(struct rig *rig)
+{
+    start(rig, ROOMY);
+    for (int is_cancelled = 0; is_cancelled <= 1; is_cancelled++) {
+        struct client culprit, victim;
+        prepare(rig, &culprit, NULL, 0, is_cancelled ? 2 * ROWS : 71, 5);
+        culprit.tokens[70] = FAKE_POISON_TOKEN;
+        prepare(rig, &victim, &culprit, 66, 70, 5);
+        simulation_add(&rig->simulation, &culprit);
+        if (is_cancelled) {
+            simulation_step(&rig->simulation);
+            simulation_cancel(&rig->simulation, &culprit);
+        }
+        uint64_t hits_before = rig->simulation.scheduler.cached_tokens;
+        assert_int_equal(run(rig, &victim), 0);
+        assert_int_equal(rig->simulation.scheduler.cached_tokens - hits_before, 2 * PAGE);
+        assert_int_equal(victim.finish, FINISH_LENGTH);
+    }
+}
+
 struct scenario {
     void (*play)(struct rig *rig);
 };
@@ -266,6 +287,7 @@ int main(void)
         SCENARIO(a_cached_prompt_still_gets_all_its_scores),
         SCENARIO(a_preempted_sequence_resumes_from_what_is_still_cached),
         SCENARIO(pages_behind_logits_that_were_not_finite_serve_nobody),
+        SCENARIO(whoever_read_a_spoilt_page_starts_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,7 +69,7 @@ static void roll_client(struct dice *dice, struct client *client, uint32_t max_c
     request->wants_logprobs = dice_one_in(dice, 2);
     request->scores_prompt = request->wants_logprobs && dice_one_in(dice, 3);
     request->top_count = request->wants_logprobs ? dice_between(dice, 0, MAX_TOP_LOGPROBS) : 0;
-    if (dice_one_in(dice, 40))
+    if (dice_one_in(dice, 25))
         client->tokens[dice_between(dice, 0, prompt_length - 1)] = FAKE_POISON_TOKEN;
     if (dice_one_in(dice, 4)) request->priority = (int64_t)dice_between(dice, 0, 2) - 1;
     if (dice_one_in(dice, 8)) request->cache_salt = (struct text){"salt", dice_between(dice, 3, 4)};

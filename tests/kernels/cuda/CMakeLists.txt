@@ -1,4 +1,5 @@
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF) # also puts -std on the command line, where clang-tidy needs it
 
 # The emulator's own loops run at full speed in every build; what kernels touch is still checked.
 set(emulator_sources host/emulator.cpp host/fiber.cpp host/warp_operations.cpp)

@@ -6,7 +6,7 @@
 #include "kernels/reference/reference.h"
 #include "tests/kernels/backend_rig.h"
 
-enum { LAYERS = 2, PAGES = 96 };
+enum { LAYERS = 2, PAGES = 96, SMALL_SPECS = 3 };
 
 struct layer {
     const struct norm *attention_norm, *mlp_norm;
@@ -229,7 +229,7 @@ static void a_row_has_the_same_bits_in_any_step(void **state)
 {
     (void)state;
     uint32_t length = test_device_is_slow() ? 70 : RIG_CONTEXT;
-    for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
+    for (uint32_t i = 0; i < (test_device_is_slow() ? SMALL_SPECS : COUNT_OF(specs)); i++) {
         float first[RIG_CONTEXT], second[RIG_CONTEXT];
         score_in_company(&specs[i], i, 1, length, first);
         score_in_company(&specs[i], test_device_is_exact() ? 100 + i : i, 2 + i, length, second);

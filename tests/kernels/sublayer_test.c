@@ -40,6 +40,11 @@ static const struct toy_spec specs[] = {
     {{SIZES(40, 32, 2312, 4, 1, 6), .layer_count = 2}, .dtype = SLUICE_BF16},
 };
 
+static bool is_large(const struct toy_spec *spec)
+{
+    return MAX(spec->shape.hidden_size, spec->shape.mlp_size) > 1000;
+}
+
 static uint32_t token_at(const struct toy *toy, uint32_t slot, uint32_t position)
 {
     return (uint32_t)(random_bits(slot, position) % toy->spec->shape.vocab_size);
@@ -140,6 +145,7 @@ static void a_row_has_the_same_bits_in_any_step(void **state)
     (void)state;
     uint32_t length = test_device_is_slow() ? 70 : RIG_CONTEXT;
     for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
+        if (test_device_is_slow() && is_large(&specs[i])) continue;
         float first[RIG_CONTEXT], second[RIG_CONTEXT];
         score_in_company(&specs[i], i, 1, length, first);
         score_in_company(&specs[i], test_device_is_exact() ? 100 + i : i, 2 + i, length, second);

@@ -14,7 +14,7 @@ target_link_libraries(sluice_test_files PUBLIC PkgConfig::CMOCKA)
 sluice_simd_build(avx512_on_host tests/support/avx512_on_host.h -O1 -Wno-psabi)
 add_library(sluice_test_devices STATIC support/devices.c)
 target_link_libraries(sluice_test_devices PUBLIC sluice_kernels sluice_reference
-                      sluice_simd_avx512_on_host PkgConfig::CMOCKA)
+                      sluice_simd_avx512_on_host sluice_cuda_on_host PkgConfig::CMOCKA)
 
 add_subdirectory(base)
 add_subdirectory(kernels)

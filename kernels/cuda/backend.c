@@ -57,7 +57,8 @@ static void destroy(struct backend *backend)
     }
     for (uint32_t rows = 0; rows <= MOST_GRAPH_ROWS; rows++)
         gpu_graph_destroy(cuda->gpu, cuda->graphs[rows]);
-    if (cuda->forward.plan) cuda_plan_destroy(cuda->forward.plan);
+    for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++)
+        if (cuda->forward.plans[kind]) cuda_plan_destroy(cuda->forward.plans[kind]);
     matmul_destroy(cuda->forward.matmul);
     weights_destroy(cuda->weights);
     gpu_free(cuda->gpu, cuda->graph_room);
@@ -75,9 +76,17 @@ static const struct linear *load_linear(struct backend *backend, enum linear_kin
     return linear && forward_prepare(&cuda->forward, kind, linear) ? linear : NULL;
 }
 
-static const struct norm *load_norm(struct backend *backend, const struct tensor *gain)
+static const struct experts *load_experts(struct backend *backend, enum linear_kind kind,
+                                          const struct linear_source *sources)
 {
-    return weights_load_norm(cuda_backend_of(backend)->weights, gain);
+    (void)kind, (void)sources;
+    error_set(&backend->device->error, "the GPU does not run experts");
+    return NULL;
+}
+
+static const struct vector *load_vector(struct backend *backend, const struct tensor *values)
+{
+    return weights_load_vector(cuda_backend_of(backend)->weights, values);
 }
 
 static bool create_pool(struct backend *backend, uint32_t page_count)
@@ -87,7 +96,7 @@ static bool create_pool(struct backend *backend, uint32_t page_count)
     if (page_count > PADDING_ROW / SLUICE_PAGE_TOKENS)
         return FAIL(cuda->error, "a KV cache of %u pages is more than the GPU can index",
                     page_count);
-    forward->layer_bytes = page_count * (backend->page_bytes / forward->shape.layer_count);
+    forward->layer_bytes = page_count * forward->layer_page_bytes;
     forward->pool = arena_alloc(&cuda->arena, page_count * backend->page_bytes);
     if (!forward->pool) return false;
     /* Attention wants zeros in a row's padding, and the epilogue writes only the head. */
@@ -101,21 +110,22 @@ static bool create_pool(struct backend *backend, uint32_t page_count)
 /* Steps */
 
 static void upload_step(struct cuda_backend *cuda, const struct flight *flight,
-                        const struct step *step, uint32_t row_count, uint32_t output_count)
+                        const struct step *step, struct step_counts padded)
 {
-    size_t bytes = step_input_bytes(row_count, output_count, step->bias_count);
+    uint32_t table_count = cuda->tables.table_count;
+    size_t bytes = step_input_bytes(padded, table_count);
     CHECK(bytes <= cuda->input_bytes);
-    struct step_input packed = step_input_at(flight->input, row_count, output_count);
+    struct step_input packed = step_input_at(flight->input, padded, table_count);
     step_input_pack(&packed, step, cuda->tables, flight->results);
     gpu_copy(cuda->gpu, cuda->input, flight->input, bytes);
-    cuda->forward.step = step_input_at(cuda->input, row_count, output_count);
+    cuda->forward.step = step_input_at(cuda->input, padded, table_count);
 }
 
 static void clear_new_counts(struct cuda_backend *cuda, const struct step *step)
 {
     const struct slots *slots = &cuda->forward.slots;
     for (uint32_t i = 0; i < step->sequence_count; i++)
-        if (step->sequences[i].counts_tokens && step->sequences[i].position == 0)
+        if (step->sequences[i].counts_tokens && step->sequences[i].skipped_tokens)
             gpu_fill(cuda->gpu, slot_token_counts(slots, step->sequences[i].slot), 0,
                      slots->vocab_size * sizeof *slots->token_counts);
 }
@@ -131,9 +141,13 @@ static bool plan_attention(struct cuda_backend *cuda, const struct step *step)
             .table_offset = sequence->slot * cuda->tables.pages_per_slot,
         };
     }
-    struct sluice_batch batch = {cuda->sequences, step->sequence_count,
-                                 .reach_left = SLUICE_UNLIMITED};
-    return cuda_plan_set(cuda->forward.plan, &batch);
+    for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        struct sluice_plan *plan = cuda->forward.plans[kind];
+        uint32_t reach = kind == LAYER_WINDOW ? cuda->forward.shape.window - 1 : SLUICE_UNLIMITED;
+        struct sluice_batch batch = {cuda->sequences, step->sequence_count, .reach_left = reach};
+        if (plan && !cuda_plan_set(plan, &batch)) return false;
+    }
+    return true;
 }
 
 static void replay(struct cuda_backend *cuda, forward_pass *forward, const void *model)
@@ -153,11 +167,13 @@ static bool submit(struct backend *backend, const struct step *step, forward_pas
     struct cuda_backend *cuda = cuda_backend_of(backend);
     CHECK(cuda->submitted - cuda->finished < STEPS_IN_FLIGHT);
     const struct flight *flight = &cuda->flights[cuda->submitted++ % STEPS_IN_FLIGHT];
-    uint32_t rows = step->row_count, outputs = step->output_count;
-    bool is_decode = rows == step->sequence_count && rows <= MOST_GRAPH_ROWS;
-    if (is_decode) rows = outputs = MIN(round_up_rows(rows), cuda->forward.limits.max_rows);
+    struct step_counts counts = step_counts_of(step);
+    bool is_decode = counts.rows == step->sequence_count && counts.rows <= MOST_GRAPH_ROWS;
+    if (is_decode)
+        counts.rows = counts.outputs =
+            MIN(round_up_rows(counts.rows), cuda->forward.limits.max_rows);
 
-    upload_step(cuda, flight, step, rows, outputs);
+    upload_step(cuda, flight, step, counts);
     clear_new_counts(cuda, step);
     if (!plan_attention(cuda, step)) return false;
     if (is_decode)
@@ -179,7 +195,8 @@ static const struct token_result *wait(struct backend *backend)
 static const struct backend_ops cuda_backend_ops = {
     .destroy = destroy,
     .load_linear = load_linear,
-    .load_norm = load_norm,
+    .load_experts = load_experts,
+    .load_vector = load_vector,
     .create_pool = create_pool,
     .submit = submit,
     .wait = wait,
@@ -204,21 +221,38 @@ static bool create_slots(struct cuda_backend *cuda)
     if (count * pages_per_slot > UINT32_MAX)
         return FAIL(cuda->error, "too many sequences of this length for the GPU's block tables");
 
+    uint32_t table_count = kv_layout_of(&cuda->forward.shape).table_count;
+    size_t entries = table_count * count * pages_per_slot;
     cuda->sequences = calloc(count, sizeof *cuda->sequences);
-    cuda->tables.pages = calloc(count * pages_per_slot, sizeof(uint32_t));
+    cuda->tables = (struct block_tables){calloc(entries, sizeof(uint32_t)), table_count, count,
+                                         pages_per_slot};
     if (!cuda->sequences || !cuda->tables.pages) return FAIL_NO_MEMORY(cuda->error);
-    slots->tables.pages_per_slot = cuda->tables.pages_per_slot = pages_per_slot;
-    slots->tables.pages = arena_alloc(&cuda->arena, count * pages_per_slot * sizeof(uint32_t));
+    slots->tables = cuda->tables;
+    slots->tables.pages = arena_alloc(&cuda->arena, entries * sizeof(uint32_t));
     slots->last_sampled = arena_alloc(&cuda->arena, count * sizeof(uint32_t));
     slots->token_counts = arena_alloc(&cuda->arena, count * slots->vocab_size * sizeof(uint32_t));
     return slots->tables.pages && slots->last_sampled && slots->token_counts;
 }
 
+static struct step_counts largest_step(const struct backend_limits *limits,
+                                       struct block_tables tables)
+{
+    size_t slots = limits->max_sequences;
+    size_t updates = step_page_update_limit(limits->max_rows, limits->max_context);
+    return (struct step_counts){
+        .rows = limits->max_rows,
+        .outputs = limits->max_rows,
+        .biases = slots * MAX_STEP_BIASES,
+        .page_updates = tables.table_count * MIN(updates, slots * tables.pages_per_slot),
+        .skipped_tokens = MIN(step_skip_limit(limits->max_context), slots * limits->max_context),
+    };
+}
+
 static bool create_flights(struct cuda_backend *cuda)
 {
     const struct backend_limits *limits = &cuda->forward.limits;
-    cuda->input_bytes = step_input_bytes(limits->max_rows, limits->max_rows,
-                                         (size_t)limits->max_sequences * MAX_STEP_BIASES);
+    cuda->input_bytes =
+        step_input_bytes(largest_step(limits, cuda->tables), cuda->tables.table_count);
     cuda->input = arena_alloc(&cuda->arena, cuda->input_bytes);
     for (uint32_t i = 0; i < STEPS_IN_FLIGHT; i++) {
         struct flight *flight = &cuda->flights[i];
@@ -231,7 +265,7 @@ static bool create_flights(struct cuda_backend *cuda)
     return cuda->input;
 }
 
-static bool create_plan(struct cuda_backend *cuda)
+static bool create_plan(struct cuda_backend *cuda, enum layer_kind kind)
 {
     struct forward *forward = &cuda->forward;
     struct sluice_plan_options options = {
@@ -244,20 +278,19 @@ static bool create_plan(struct cuda_backend *cuda)
     size_t most_splits = (size_t)options.max_sequences * cuda->tables.pages_per_slot;
     options.scratch_bytes = MIN(most_splits * plan_partial_floats(&options) * sizeof(float),
                                 MOST_ATTENTION_SCRATCH_BYTES);
-    forward->base.page_bytes = forward->shape.layer_count * cuda_page_bytes(&options.format);
-    forward->plan = cuda_plan_create(forward->base.device, &options);
-    return forward->plan;
+    forward->plans[kind] = cuda_plan_create(forward->base.device, &options);
+    return forward->plans[kind];
 }
 
-static bool upload_frequencies(struct cuda_backend *cuda)
+static bool prepare_layer_kind(struct cuda_backend *cuda, enum layer_kind kind)
 {
     struct backend_shape *shape = &cuda->forward.shape;
-    size_t bytes = shape->head_size / 2 * sizeof(float);
-    float *frequencies = arena_alloc(&cuda->arena, bytes);
-    if (!frequencies) return false;
-    gpu_copy(cuda->gpu, frequencies, shape->rope_frequencies, bytes);
-    shape->rope_frequencies = frequencies;
-    return gpu_wait(cuda->gpu, cuda->error);
+    struct rope_table *rope = &shape->rope[kind];
+    struct tensor frequencies = {rope->frequencies, SLUICE_FP32, 1, shape->head_size / 2, NULL};
+    rope->frequencies = NULL;
+    if (!has_layers(shape, kind)) return true;
+    rope->frequencies = vector_values(weights_load_vector(cuda->weights, &frequencies));
+    return rope->frequencies && create_plan(cuda, kind);
 }
 
 static bool reserve_graph_room(struct cuda_backend *cuda)
@@ -275,10 +308,14 @@ static bool create_parts(struct cuda_backend *cuda)
     struct forward *forward = &cuda->forward;
     cuda->weights = weights_create(forward->device, &forward->shape);
     if (!cuda->weights) return false;
+    struct sluice_kv_format format = forward_kv_format(&forward->shape);
+    forward->layer_page_bytes = cuda_page_bytes(&format);
+    forward->base.page_bytes =
+        kv_layout_of(&forward->shape).layers_per_page * forward->layer_page_bytes;
     forward->matmul = matmul_create(cuda->gpu, cuda->error);
-    return forward->matmul && create_slots(cuda) && create_flights(cuda) && create_plan(cuda) &&
-           forward_reserve(forward, &cuda->arena) && reserve_graph_room(cuda) &&
-           upload_frequencies(cuda);
+    return forward->matmul && create_slots(cuda) && create_flights(cuda) &&
+           prepare_layer_kind(cuda, LAYER_FULL) && prepare_layer_kind(cuda, LAYER_WINDOW) &&
+           forward_reserve(forward, &cuda->arena) && reserve_graph_room(cuda);
 }
 
 struct backend *cuda_backend_create(struct sluice_device *device,

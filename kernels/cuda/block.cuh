@@ -53,6 +53,12 @@ DEVICE_INLINE T warp_reduce(T value, Combine combine)
     return value;
 }
 
+template <typename T>
+DEVICE_INLINE T warp_sum(T value)
+{
+    return warp_reduce(value, [](T a, T b) { return a + b; });
+}
+
 /* The functions below pass values through the start of shared memory, and end in a barrier. */
 struct alignas(16) block_exchange {
     char bytes[BLOCK_WARPS * 32];

@@ -1,5 +1,5 @@
 /* The first kernel of a step. It looks up the embeddings, and does all else that is done once for
- * each row: it counts the token, works out the RoPE angles and applies a page update. */
+ * a step: it counts the tokens, works out the RoPE angles and applies the page updates. */
 #pragma once
 
 #include "kernels/cuda/slots.h"
@@ -11,10 +11,11 @@ struct embedding {
     struct step_input step;
     struct slots slots;
     struct linear table;
-    const float *rope_frequencies; /* [head_size / 2] */
+    float scale;
+    struct rope_table rope[LAYER_KIND_COUNT]; /* no frequencies for a kind that no layer has */
     uint32_t head_size;
-    float *residual; /* out, [row, hidden_size] */
-    float *turns;    /* out, [row, head_size / 2, cosine and sine] */
+    float *residual;                /* out, [row, hidden_size] */
+    float *turns[LAYER_KIND_COUNT]; /* out, [row, head_size / 2, cosine and sine] */
 };
 
 void embed_launch(struct cuda_device *device, const struct embedding *embedding);

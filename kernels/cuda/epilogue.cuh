@@ -9,7 +9,7 @@
 /* All that the epilogue reads, so that it can be fetched while the sums are being made. */
 struct pair_target {
     void *address; /* NULL if the pair is not wanted */
-    uint32_t biases;
+    float2 biases;
     float2 operand; /* the old sums to add to, or the cosine and sine to turn by */
 };
 
@@ -22,7 +22,7 @@ DEVICE_INLINE void find_qkv_target(const epilogue &to, size_t row, uint32_t outp
     target.operand = is_value ? make_float2(1, 0) : *reinterpret_cast<const float2 *>(turn);
     if (head < to.query_heads) {
         target.address = to.activations + row * to.query_heads * to.head_size + output;
-    } else if (uint32_t slot = to.rows[row].cache_slot; slot != PADDING_ROW) {
+    } else if (uint32_t slot = to.cache_slots[row]; slot != PADDING_ROW) {
         uint32_t kv_head = head - to.query_heads - (is_value ? to.kv_heads : 0);
         page_half half = is_value ? PAGE_VALUES : PAGE_KEYS;
         target.address = page_row(to.pages, to.head_size, slot, kv_head, half) + dimension;
@@ -36,7 +36,7 @@ DEVICE_INLINE pair_target find_target(const product &job, size_t row, uint32_t o
     const epilogue &to = job.epilogue;
     pair_target target = {};
     if (row >= job.rows || output >= linear.outputs) return target;
-    if (linear.bias) target.biases = *reinterpret_cast<const uint32_t *>(linear.bias + output);
+    if (linear.bias) target.biases = *reinterpret_cast<const float2 *>(linear.bias + output);
     if (to.kind == EPILOGUE_QKV) {
         find_qkv_target(to, row, output, target);
     } else if (to.kind == EPILOGUE_GATED) {
@@ -48,19 +48,41 @@ DEVICE_INLINE pair_target find_target(const product &job, size_t row, uint32_t o
     return target;
 }
 
-DEVICE_INLINE void finish_pair(epilogue_kind kind, const pair_target &target, float2 sums)
+/* Each gate function is g * sigmoid(something) * u. The clamps let NaN through. */
+DEVICE_INLINE float join_gate(gating gating, float gate, float up)
+{
+    constexpr float GELU_SLOPE = 1.5957691216f; /* 2 sqrt(2 / pi) */
+    float logit = gate;
+    if (gating.function == GATE_GELU_TANH) {
+        logit = GELU_SLOPE * gate * fmaf(0.044715f * gate, gate, 1);
+    } else if (gating.function == GATE_CLAMPED_SWIGLU) {
+        gate = gate > gating.limit ? gating.limit : gate;
+        up = (fabsf(up) > gating.limit ? copysignf(gating.limit, up) : up) + 1;
+        logit = 1.702f * gate;
+    }
+    /* The divisor is kept in fast_divide()'s range; there the quotient is as good as 0. */
+    return fast_divide(gate, 1 + fast_exp2(fminf(-logit, 80) * (float)M_LOG2E)) * up;
+}
+
+DEVICE_INLINE float apply_softcap(float cap, float value)
+{
+    return cap > 0 ? cap * tanhf(fast_divide(value, cap)) : value;
+}
+
+DEVICE_INLINE void finish_pair(const epilogue &to, const pair_target &target, float2 sums)
 {
     if (!target.address) return;
-    const float2 bias = unpack_pair<SLUICE_BF16>(target.biases), operand = target.operand;
-    float first = sums.x + bias.x, second = sums.y + bias.y;
-    if (kind == EPILOGUE_QKV) {
+    const float2 operand = target.operand;
+    float first = sums.x + target.biases.x, second = sums.y + target.biases.y;
+    if (to.kind == EPILOGUE_QKV) {
         *static_cast<uint32_t *>(target.address) = pack_pair<SLUICE_BF16>(
             first * operand.x - second * operand.y, second * operand.x + first * operand.y);
-    } else if (kind == EPILOGUE_GATED) {
-        /* The divisor is kept in fast_divide()'s range; there the quotient is as good as 0. */
-        float silu = fast_divide(first, 1 + expf(fminf(-first, 80)));
-        *static_cast<uint16_t *>(target.address) = pack_pair<SLUICE_BF16>(silu * second, 0);
+    } else if (to.kind == EPILOGUE_GATED) {
+        *static_cast<uint16_t *>(target.address) =
+            pack_pair<SLUICE_BF16>(join_gate(to.gating, first, second), 0);
     } else {
-        *static_cast<float2 *>(target.address) = make_float2(operand.x + first, operand.y + second);
+        *static_cast<float2 *>(target.address) =
+            make_float2(operand.x + apply_softcap(to.softcap, first),
+                        operand.y + apply_softcap(to.softcap, second));
     }
 }

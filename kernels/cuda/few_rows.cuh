@@ -215,7 +215,7 @@ struct block {
             copy_commit();
             multiply(slice);
         }
-        finish_pair(job.epilogue.kind, target, add_up_warps());
+        finish_pair(job.epilogue, target, add_up_warps());
     }
 };
 

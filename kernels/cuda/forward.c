@@ -33,38 +33,45 @@ bool forward_reserve(struct forward *forward, struct arena *arena)
     size_t qkv = padded_outputs((shape->query_heads + 2 * shape->kv_heads) * shape->head_size);
     size_t most_inputs = MAX(hidden, MAX(queries, shape->mlp_size));
     size_t most_outputs = MAX(hidden, MAX(qkv, 2 * shape->mlp_size));
+    most_outputs = MAX(most_outputs, padded_outputs(shape->experts.count));
     forward->group_size = MIN(rows, MOST_GROUP_OUTPUTS);
     size_t sampling_bytes =
         logit_bytes(forward) + sampler_scratch_bytes(shape->vocab_size, forward->group_size);
 
     forward->residual = reserve(arena, rows * hidden * sizeof(float));
-    forward->turns = reserve(arena, rows * shape->head_size * sizeof(float));
+    for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        forward->turns[kind] = reserve(arena, rows * shape->head_size * sizeof(float));
+        if (!forward->turns[kind]) return false;
+    }
     forward->normed = reserve(arena, rows * hidden * sizeof(uint16_t));
     forward->queries = reserve(arena, rows * queries * sizeof(uint16_t));
     forward->inner = reserve(arena, rows * most_inputs * sizeof(uint16_t));
     forward->scratch = reserve(arena, MAX(rows * most_outputs * sizeof(float), sampling_bytes));
-    return forward->residual && forward->turns && forward->normed && forward->queries &&
-           forward->inner && forward->scratch;
+    return forward->residual && forward->normed && forward->queries && forward->inner &&
+           forward->scratch;
 }
 
-static struct product product_of_inner(const struct forward *forward, const struct linear *linear)
+static struct product product_of_inner(const struct forward *forward, const struct linear *linear,
+                                       const struct vector *output_norm)
 {
     return (struct product){
         .linear = *linear,
         .rows = forward->step.row_count,
         .input = forward->inner,
         .scratch = forward->scratch,
-        .epilogue = {EPILOGUE_ADD, .sums = forward->residual},
+        .epilogue = {EPILOGUE_ADD, .sums = forward->residual, .gain = vector_values(output_norm),
+                     .epsilon = forward->shape.norm_epsilon},
     };
 }
 
-static struct product product_of_norm(const struct forward *forward, const struct norm *norm,
+static struct product product_of_norm(const struct forward *forward, const struct vector *norm,
                                       const struct linear *linear, struct epilogue epilogue)
 {
     return (struct product){
         .linear = *linear,
         .rows = forward->step.row_count,
-        .norm = {forward->residual, .gain = norm->gain, .epsilon = forward->shape.norm_epsilon},
+        .norm = {forward->residual, .gain = vector_values(norm),
+                 .epsilon = forward->shape.norm_epsilon},
         .input = forward->normed,
         .scratch = forward->scratch,
         .epilogue = epilogue,
@@ -73,16 +80,17 @@ static struct product product_of_norm(const struct forward *forward, const struc
 
 bool forward_prepare(struct forward *forward, enum linear_kind kind, const struct linear *linear)
 {
-    bool is_head = kind == LINEAR_PLAIN && linear->outputs != forward->shape.hidden_size;
-    struct product product = product_of_inner(forward, linear);
+    bool is_head = kind == LINEAR_PLAIN && linear->outputs != forward->shape.hidden_size &&
+                   linear->outputs != forward->shape.experts.count;
+    struct product product = product_of_inner(forward, linear, NULL);
     product.rows = is_head ? forward->group_size : forward->limits.max_rows;
     return product_prepare(forward->matmul, &product, &forward->device->base.error);
 }
 
-static struct sluice_pages layer_pages(const struct forward *forward, uint32_t layer)
+static struct sluice_pages layer_pages(const struct forward *forward, struct kv_place place)
 {
-    return (struct sluice_pages){forward->pool + layer * forward->layer_bytes,
-                                 forward->base.page_bytes / forward->shape.layer_count};
+    return (struct sluice_pages){forward->pool + place.layer_in_page * forward->layer_bytes,
+                                 forward->layer_page_bytes};
 }
 
 void forward_embed(struct backend *backend, const struct linear *table)
@@ -92,29 +100,36 @@ void forward_embed(struct backend *backend, const struct linear *table)
         .step = forward->step,
         .slots = forward->slots,
         .table = *table,
-        .rope_frequencies = forward->shape.rope_frequencies,
+        .scale = forward->shape.embedding_scale,
         .head_size = forward->shape.head_size,
         .residual = forward->residual,
-        .turns = forward->turns,
     };
+    for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        embedding.rope[kind] = forward->shape.rope[kind];
+        embedding.turns[kind] = forward->turns[kind];
+    }
     embed_launch(forward->device, &embedding);
 }
 
-void forward_project_qkv(struct backend *backend, uint32_t layer, const struct norm *norm,
-                         const struct linear *qkv)
+void forward_project_qkv(struct backend *backend, uint32_t layer,
+                         const struct attention_weights *weights)
 {
     struct forward *forward = forward_of(backend);
+    struct kv_place place = kv_place_of(&forward->shape, layer);
     struct epilogue epilogue = {
         .kind = EPILOGUE_QKV,
         .activations = forward->queries,
-        .rows = forward->step.rows,
-        .turns = forward->turns,
-        .pages = layer_pages(forward, layer),
+        .gain = vector_values(weights->query_norm),
+        .key_gain = vector_values(weights->key_norm),
+        .epsilon = forward->shape.norm_epsilon,
+        .cache_slots = forward->step.cache_slots + (size_t)place.table * forward->step.row_count,
+        .turns = forward->turns[forward->shape.layer_kinds[layer]],
+        .pages = layer_pages(forward, place),
         .query_heads = forward->shape.query_heads,
         .kv_heads = forward->shape.kv_heads,
         .head_size = forward->shape.head_size,
     };
-    struct product product = product_of_norm(forward, norm, qkv, epilogue);
+    struct product product = product_of_norm(forward, weights->norm, weights->qkv, epilogue);
     product_launch(forward->device, forward->matmul, &product);
 }
 
@@ -124,43 +139,48 @@ static struct sluice_rows head_rows(const struct backend_shape *shape, uint16_t 
                                 shape->head_size};
 }
 
-void forward_attend(struct backend *backend, uint32_t layer)
+void forward_attend(struct backend *backend, uint32_t layer,
+                    const struct attention_weights *weights)
 {
     struct forward *forward = forward_of(backend);
+    struct kv_place place = kv_place_of(&forward->shape, layer);
     struct sluice_input input = {
         .queries = head_rows(&forward->shape, forward->queries),
-        .pages = layer_pages(forward, layer),
-        .tables = forward->slots.tables.pages,
+        .pages = layer_pages(forward, place),
+        .tables = block_table(forward->slots.tables, place.table, 0),
         .scale = forward->shape.attention_scale,
+        .softcap = forward->shape.attention_softcap,
     };
-    struct sluice_output output = {.rows = head_rows(&forward->shape, forward->inner)};
-    if (!cuda_attend(forward->plan, &input, &output))
+    struct sluice_output output = {.rows = head_rows(&forward->shape, forward->inner),
+                                   .sinks = vector_values(weights->sinks)};
+    if (!cuda_attend(forward->plans[forward->shape.layer_kinds[layer]], &input, &output))
         gpu_fail(forward->device->gpu, "attention", backend->device->error.message);
 }
 
-void forward_project_attention(struct backend *backend, const struct linear *output)
+void forward_project_attention(struct backend *backend, const struct attention_weights *weights)
 {
     struct forward *forward = forward_of(backend);
-    struct product product = product_of_inner(forward, output);
+    struct product product = product_of_inner(forward, weights->output, weights->output_norm);
     product.precedes_many_blocks = true;
     product_launch(forward->device, forward->matmul, &product);
 }
 
-void forward_mlp(struct backend *backend, const struct norm *norm, const struct linear *gate_up,
-                 const struct linear *down)
+void forward_mlp(struct backend *backend, const struct mlp_weights *weights)
 {
     struct forward *forward = forward_of(backend);
-    struct epilogue gated = {EPILOGUE_GATED, .activations = forward->inner};
-    struct product first = product_of_norm(forward, norm, gate_up, gated);
-    struct product second = product_of_inner(forward, down);
+    struct epilogue gated = {EPILOGUE_GATED, .activations = forward->inner,
+                             .gating = forward->shape.gating};
+    struct product first = product_of_norm(forward, weights->norm, weights->gate_up, gated);
+    struct product second = product_of_inner(forward, weights->down, weights->output_norm);
     product_launch(forward->device, forward->matmul, &first);
     product_launch(forward->device, forward->matmul, &second);
 }
 
-void forward_sample(struct backend *backend, const struct norm *norm, const struct linear *head)
+void forward_sample(struct backend *backend, const struct vector *norm, const struct linear *head)
 {
     struct forward *forward = forward_of(backend);
-    struct epilogue logits = {EPILOGUE_STORE, .sums = forward->scratch};
+    struct epilogue logits = {EPILOGUE_STORE, .sums = forward->scratch,
+                              .softcap = forward->shape.logit_softcap};
     struct product product = product_of_norm(forward, norm, head, logits);
     struct sampler_group group = {
         .step = forward->step,

@@ -12,14 +12,14 @@ struct forward {
     struct backend_shape shape; /* its frequencies are in device memory too */
     struct backend_limits limits;
     struct matmul *matmul;
-    struct sluice_plan *plan;
+    struct sluice_plan *plans[LAYER_KIND_COUNT]; /* NULL for a kind that no layer has */
 
     struct step_input step; /* the one that is being queued */
     struct slots slots;
-    char *pool; /* [layer, page] */
-    size_t layer_bytes;
+    char *pool; /* [layer in page, page] */
+    size_t layer_bytes, layer_page_bytes;
 
-    float *residual, *turns;
+    float *residual, *turns[LAYER_KIND_COUNT];
     uint16_t *normed, *queries;
     uint16_t *inner;     /* the output of attention, or the MLP's activations */
     void *scratch;       /* a product's sums; or logits, and then the sampler's scratch */
@@ -39,10 +39,10 @@ MUST_USE bool forward_prepare(struct forward *forward, enum linear_kind kind,
 
 /* The sublayers of `backend_ops`. */
 void forward_embed(struct backend *backend, const struct linear *table);
-void forward_project_qkv(struct backend *backend, uint32_t layer, const struct norm *norm,
-                         const struct linear *qkv);
-void forward_attend(struct backend *backend, uint32_t layer);
-void forward_project_attention(struct backend *backend, const struct linear *output);
-void forward_mlp(struct backend *backend, const struct norm *norm, const struct linear *gate_up,
-                 const struct linear *down);
-void forward_sample(struct backend *backend, const struct norm *norm, const struct linear *head);
+void forward_project_qkv(struct backend *backend, uint32_t layer,
+                         const struct attention_weights *weights);
+void forward_attend(struct backend *backend, uint32_t layer,
+                    const struct attention_weights *weights);
+void forward_project_attention(struct backend *backend, const struct attention_weights *weights);
+void forward_mlp(struct backend *backend, const struct mlp_weights *weights);
+void forward_sample(struct backend *backend, const struct vector *norm, const struct linear *head);

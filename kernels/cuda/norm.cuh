@@ -7,60 +7,50 @@
 /* The warps of a block form a team for each row. A row of up to this many vectors for each member
  * is read once and stays in registers. */
 constexpr uint32_t NORM_HELD_VECTORS = 4;
+/* There are registers for the gains of only so many while the row is on its way. */
+constexpr uint32_t NORM_EARLY_GAINS = 2;
 
 SHARED_INLINE uint32_t norm_team_threads(uint32_t rows)
 {
     return BLOCK_WARPS / rows * WARP_LANES;
 }
 
-/* A thread's vectors first, first + stride and so on; zeros from `end`. */
-struct held_vectors {
-    uint32_t stride, end;
-    float4 x[NORM_HELD_VECTORS][2];
-    uint4 gains[NORM_HELD_VECTORS];
-
-    __device__ void load_gains(const uint16_t *gain, uint32_t first)
-    {
-#pragma unroll
-        for (uint32_t i = 0, at = first; i < NORM_HELD_VECTORS; i++, at += stride)
-            gains[i] = at < end ? reinterpret_cast<const uint4 *>(gain)[at] : uint4{};
-    }
-
-    __device__ void load_x(const float *row, uint32_t first)
-    {
-#pragma unroll
-        for (uint32_t i = 0, at = first; i < NORM_HELD_VECTORS; i++, at += stride) {
-            x[i][0] = at < end ? reinterpret_cast<const float4 *>(row)[2 * at] : float4{};
-            x[i][1] = at < end ? reinterpret_cast<const float4 *>(row)[2 * at + 1] : float4{};
-        }
-    }
-
-    __device__ float sum_of_squares() const
-    {
-        auto of = [](float4 v) { return fmaf(v.x, v.x, v.y * v.y) + fmaf(v.z, v.z, v.w * v.w); };
-        float sum = 0;
-#pragma unroll
-        for (const auto &vector : x)
-            sum += of(vector[0]) + of(vector[1]);
-        return sum;
-    }
-
-    __device__ uint4 scaled(uint32_t i, float scale) const
-    {
-        auto pair = [=](float first, float second, uint32_t packed_gains) {
-            float2 gain = unpack_pair<SLUICE_BF16>(packed_gains);
-            return pack_pair<SLUICE_BF16>(first * scale * gain.x, second * scale * gain.y);
-        };
-        const float4 low = x[i][0], high = x[i][1];
-        return {pair(low.x, low.y, gains[i].x), pair(low.z, low.w, gains[i].y),
-                pair(high.x, high.y, gains[i].z), pair(high.z, high.w, gains[i].w)};
-    }
+/* As many floats as make a vector of bf16. */
+struct floats {
+    float4 low, high;
 };
+
+/* Zeros from `end`. */
+DEVICE_INLINE floats load_floats(const float *row, uint32_t index, uint32_t end)
+{
+    return index < end ? reinterpret_cast<const floats *>(row)[index] : floats{};
+}
+
+DEVICE_INLINE float sum_of_squares(floats x)
+{
+    auto of = [](float4 v) { return fmaf(v.x, v.x, v.y * v.y) + fmaf(v.z, v.z, v.w * v.w); };
+    return of(x.low) + of(x.high);
+}
+
+DEVICE_INLINE uint4 scale_vector(floats x, float scale, floats gains)
+{
+    auto pairs = [=](float4 v, float4 gain) {
+        return uint2{pack_pair<SLUICE_BF16>(v.x * scale * gain.x, v.y * scale * gain.y),
+                     pack_pair<SLUICE_BF16>(v.z * scale * gain.z, v.w * scale * gain.w)};
+    };
+    const uint2 low = pairs(x.low, gains.low), high = pairs(x.high, gains.high);
+    return {low.x, low.y, high.x, high.y};
+}
+
+DEVICE_INLINE float norm_scale(float squares, uint32_t width, float epsilon)
+{
+    return rsqrtf(fast_divide(squares, (float)width) + epsilon);
+}
 
 DEVICE_INLINE float team_sum(float value, uint32_t team, uint32_t team_warps)
 {
     float *of_warp = exchange_slots<float>();
-    value = warp_reduce(value, [](float a, float b) { return a + b; });
+    value = warp_sum(value);
     if (threadIdx.x % WARP_LANES == 0) of_warp[threadIdx.x / WARP_LANES] = value;
     block_barrier();
     float sum = 0;
@@ -80,26 +70,37 @@ DEVICE_INLINE void normalize_rows(const norm_input &norm, uint32_t width, uint32
     uint32_t team = threadIdx.x / team_threads, member = threadIdx.x % team_threads;
     size_t row = first_row + min(team, count - 1);
     const float *x = norm.residual + (norm.rows ? norm.rows[row] : row) * width;
-    held_vectors held = {team_threads, team < count ? width / VECTOR_ELEMENTS : 0, {}, {}};
-    held.load_gains(norm.gain, member);
+    uint32_t end = team < count ? width / VECTOR_ELEMENTS : 0;
+    floats held[NORM_HELD_VECTORS], early_gains[NORM_EARLY_GAINS];
+#pragma unroll
+    for (uint32_t i = 0, at = member; i < NORM_HELD_VECTORS; i++, at += team_threads) {
+        if (i < NORM_EARLY_GAINS)
+            early_gains[i] = load_floats(norm.gain, at, end);
+        else if (at < end)
+            prefetch_to_l2(norm.gain + at * VECTOR_ELEMENTS);
+    }
     wait_for_earlier_kernels();
 
-    float squares = 0;
-#pragma unroll 1
-    for (uint32_t first = member; first < held.end; first += span) {
-        held.load_x(x, first);
-        squares += held.sum_of_squares();
-    }
-    squares = team_sum(squares, team, team_threads / WARP_LANES);
-    float scale = rsqrtf(fast_divide(squares, (float)width) + norm.epsilon);
-#pragma unroll 1
-    for (uint32_t first = member; first < held.end; first += span) {
-        if (held.end > span) {
-            held.load_gains(norm.gain, first);
-            held.load_x(x, first);
-        }
 #pragma unroll
-        for (uint32_t i = 0, at = first; i < NORM_HELD_VECTORS; i++, at += team_threads)
-            if (at < held.end) store(team, at, held.scaled(i, scale));
+    for (uint32_t i = 0; i < NORM_HELD_VECTORS; i++)
+        held[i] = load_floats(x, member + i * team_threads, end);
+    float squares = 0;
+#pragma unroll
+    for (const floats &vector : held)
+        squares += sum_of_squares(vector);
+#pragma unroll 1
+    for (uint32_t at = member + span; at < end; at += team_threads)
+        squares += sum_of_squares(load_floats(x, at, end));
+    squares = team_sum(squares, team, team_threads / WARP_LANES);
+    float scale = norm_scale(squares, width, norm.epsilon);
+#pragma unroll
+    for (uint32_t i = 0, at = member; i < NORM_HELD_VECTORS; i++, at += team_threads) {
+        if (at >= end) return;
+        floats gains = i < NORM_EARLY_GAINS ? early_gains[i] : load_floats(norm.gain, at, end);
+        store(team, at, scale_vector(held[i], scale, gains));
     }
+#pragma unroll 1
+    for (uint32_t at = member + span; at < end; at += team_threads)
+        store(team, at,
+              scale_vector(load_floats(x, at, end), scale, load_floats(norm.gain, at, end)));
 }

@@ -29,14 +29,14 @@ SHARED_INLINE uint32_t padded_outputs(uint32_t outputs)
 struct norm_input {
     const float *residual; /* [row, inputs] */
     const uint32_t *rows;  /* which rows of the residual, or NULL for the first ones */
-    const uint16_t *gain;
+    const float *gain;
     float epsilon;
 };
 
 enum epilogue_kind {
-    EPILOGUE_STORE, /* sums = outputs */
-    EPILOGUE_ADD,   /* sums += outputs */
-    EPILOGUE_GATED, /* activations = silu(gate) * up */
+    EPILOGUE_STORE, /* sums = softcap(outputs) */
+    EPILOGUE_ADD,   /* sums += norm(outputs) */
+    EPILOGUE_GATED, /* activations = gating(gate, up) */
     EPILOGUE_QKV,   /* activations = the turned queries; turned keys and values go to the pages */
 };
 
@@ -44,9 +44,16 @@ struct epilogue {
     enum epilogue_kind kind;
     float *sums;           /* [row, padded_outputs()] */
     uint16_t *activations; /* bf16, dense rows */
+    float softcap;         /* 0 for none */
+    struct gating gating;
+
+    /* Optional norms of the outputs, which take a kernel of their own. */
+    const float *gain;     /* of the row, or of each query head */
+    const float *key_gain; /* of each key head */
+    float epsilon;
 
     /* For EPILOGUE_QKV. */
-    const struct row_input *rows;
+    const uint32_t *cache_slots;
     const float *turns; /* see embed.h */
     struct sluice_pages pages;
     uint32_t query_heads, kv_heads, head_size;

@@ -117,7 +117,7 @@ struct row {
 
     __device__ bool is_padding() const
     {
-        return index >= args.group.step.header->output_count;
+        return index >= args.group.step.header->counts.outputs;
     }
 
     __device__ bool samples() const

@@ -16,13 +16,15 @@ enum { LINEAR_OUTPUT_UNIT = 32 };
 
 struct linear {
     const uint16_t *weights; /* device, [outputs, inputs] */
-    const uint16_t *bias;    /* device, [outputs], or NULL */
+    const float *bias;       /* device, [outputs], or NULL */
     uint32_t outputs, inputs;
 };
 
-struct norm {
-    const uint16_t *gain; /* device, [hidden_size] */
-};
+/* A `struct vector` is its floats in device memory. */
+static inline const float *vector_values(const struct vector *vector)
+{
+    return (const float *)vector;
+}
 
 /* Owns what it loads. Failures are described in the device's error. */
 struct weights;
@@ -33,6 +35,6 @@ void weights_destroy(struct weights *weights);
 
 const struct linear *weights_load_linear(struct weights *weights, enum linear_kind kind,
                                          const struct linear_source *sources);
-const struct norm *weights_load_norm(struct weights *weights, const struct tensor *gain);
+const struct vector *weights_load_vector(struct weights *weights, const struct tensor *values);
 
 END_C

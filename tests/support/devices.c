@@ -12,7 +12,6 @@ enum { TEST_THREADS = 2 };
 
 extern const struct cpu_kernels kernels_avx512_on_host;
 
-#pragma weak sluice_cuda_open
 struct sluice_device *test_device;
 const char *test_device_name;
 
@@ -74,7 +73,7 @@ int test_on_devices(int argc, char **argv, const struct CMUnitTest *tests, size_
     if (argc > 1) return !passed;
 
     static const char *const everywhere[] = {"reference", "portable", "avx512-on-host",
-                                             };
+                                             "cuda-on-host"};
     static const char *const where_present[] = {"avx2", "avx512f", "avx512"};
     for (size_t i = 0; i < COUNT_OF(everywhere); i++)
         passed &= passes_on(everywhere[i], tests, test_count);

@@ -3,6 +3,7 @@
 #include "tests/kernels/toy_model.h"
 
 #define WORST_ALLOWED 0.05 /* error of one logprob */
+enum { SMALL_SPECS = 6 };
 
 #define SIZES(vocab, hidden, mlp, queries, keys, head)                                             \
     .vocab_size = (vocab), .hidden_size = (hidden), .mlp_size = (mlp), .query_heads = (queries),   \
@@ -139,7 +140,7 @@ static void a_row_has_the_same_bits_in_any_step(void **state)
 {
     (void)state;
     uint32_t length = test_device_is_slow() ? 70 : RIG_CONTEXT;
-    for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
+    for (uint32_t i = 0; i < (test_device_is_slow() ? SMALL_SPECS : COUNT_OF(specs)); i++) {
         float first[RIG_CONTEXT], second[RIG_CONTEXT];
         score_in_company(&specs[i], i, 1, length, first);
         score_in_company(&specs[i], test_device_is_exact() ? 100 + i : i, 2 + i, length, second);

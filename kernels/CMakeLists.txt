@@ -1,4 +1,4 @@
-add_library(sluice_plan STATIC plan.c)
+add_library(sluice_plan STATIC plan.c plan_sharing.c)
 target_link_libraries(sluice_plan PUBLIC sluice_base)
 
 add_library(sluice_host STATIC host/backend.c host/memory.c)

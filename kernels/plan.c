@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/check.h"
+#include "kernels/plan_sharing.h"
 
 /* Far more parallel splits than any device has workers. */
 enum { MOST_PARTIAL_ROWS = 1 << 16 };
@@ -31,7 +32,11 @@ bool plan_init(struct sluice_plan *plan, struct sluice_device *device,
     };
     uint32_t sequences = options->max_sequences;
     uint32_t prefill_tiles = sequences + options->max_rows / policy->prefill_rows;
-    if (list_init(&plan->decode, sequences, sequences + plan->partial_capacity) &&
+    uint32_t shared_tiles = MAX(plan->partial_capacity, 1); /* each fills a partial at least */
+    plan->members = calloc(sequences, sizeof *plan->members);
+    if (plan->members && sharing_init(plan) &&
+        list_init(&plan->shared, shared_tiles, shared_tiles) &&
+        list_init(&plan->decode, sequences, sequences + plan->partial_capacity) &&
         list_init(&plan->prefill, prefill_tiles, prefill_tiles))
         return true;
     return FAIL_NO_MEMORY(&device->error);
@@ -43,6 +48,10 @@ void plan_release(struct sluice_plan *plan)
     free(plan->decode.work);
     free(plan->prefill.tiles);
     free(plan->prefill.work);
+    free(plan->shared.tiles);
+    free(plan->shared.work);
+    free(plan->members);
+    free(plan->sharing);
 }
 
 static struct split_grid forced_grid(const struct sluice_batch *batch)
@@ -88,19 +97,7 @@ static void add_work(struct plan_list *list, uint32_t tile, struct key_range key
  * Only the first may take several, since folding its splits is how the whole fold begins. */
 static uint32_t first_piece_end(struct split_grid grid, struct key_range keys, uint32_t budget)
 {
-    if (keys.end - keys.begin <= budget) return keys.end;
-    uint32_t end = split_next(grid, keys.begin);
-    while (split_next(grid, end) - keys.begin <= budget)
-        end = split_next(grid, end);
-    return end;
-}
-
-static uint32_t count_splits(struct split_grid grid, struct key_range keys)
-{
-    uint32_t count = 0;
-    for (uint32_t key = keys.begin; key < keys.end; key = split_next(grid, key))
-        count++;
-    return count;
+    return keys.end - keys.begin <= budget ? keys.end : split_run_end(grid, keys.begin, budget);
 }
 
 /* The most keys that should go to one worker. */
@@ -117,7 +114,7 @@ static uint32_t piece_budget(const struct sluice_plan *plan)
 static void add_later_pieces(struct sluice_plan *plan, uint32_t index, uint32_t key)
 {
     const struct plan_tile *tile = &plan->decode.tiles[index];
-    for (uint32_t piece = 1; piece < tile->piece_count; piece++) {
+    for (uint32_t piece = tile->shared_pieces + 1; piece < tile->piece_count; piece++) {
         struct key_range keys = {key, key < tile->keys.end ? split_next(plan->grid, key) : key};
         add_work(&plan->decode, index, key_range_meet(keys, tile->keys),
                  tile->first_partial + piece * tile->row_count);
@@ -125,24 +122,36 @@ static void add_later_pieces(struct sluice_plan *plan, uint32_t index, uint32_t 
     }
 }
 
+/* Decides the pieces of a tile that shares none, and returns the first one's keys. */
+static struct key_range cut_tile(const struct sluice_plan *plan, struct plan_tile *tile,
+                                 uint32_t forced_splits, uint32_t budget, uint32_t *partials)
+{
+    struct key_range keys = tile->keys;
+    uint32_t end =
+        forced_splits ? plan->grid.first_keys : first_piece_end(plan->grid, keys, budget);
+    uint64_t pieces = forced_splits ? forced_splits : 1 + split_count(plan->grid, end, keys.end);
+    if (pieces == 1 || pieces * tile->row_count > plan->partial_capacity - *partials) return keys;
+    tile->first_partial = *partials;
+    tile->piece_count = (uint32_t)pieces;
+    *partials += tile->piece_count * tile->row_count;
+    return (struct key_range){keys.begin, MIN(keys.end, end)};
+}
+
 /* Each tile's first piece comes first. The later ones are smaller, and fill the gaps at the end. */
-static void add_decode_work(struct sluice_plan *plan, uint32_t forced_splits)
+static void add_decode_work(struct sluice_plan *plan, const struct sluice_batch *batch)
 {
     struct plan_list *list = &plan->decode;
     uint32_t budget = piece_budget(plan), partials = 0;
+    if (batch->host_tables && plan->policy.shared_rows > 0 && batch->split_count == 0 &&
+        batch->reach_left == SLUICE_UNLIMITED)
+        partials = sharing_plan(plan, batch->host_tables, budget);
     for (uint32_t i = 0; i < list->tile_count; i++) {
         struct plan_tile *tile = &list->tiles[i];
-        struct key_range first = tile->keys, rest = tile->keys;
-        rest.begin =
-            forced_splits ? plan->grid.first_keys : first_piece_end(plan->grid, first, budget);
-        uint64_t pieces = forced_splits ? forced_splits : 1 + count_splits(plan->grid, rest);
-        if (pieces > 1 && pieces * tile->row_count <= plan->partial_capacity - partials) {
-            first.end = MIN(first.end, rest.begin);
-            tile->first_partial = partials;
-            tile->piece_count = (uint32_t)pieces;
-            partials += tile->piece_count * tile->row_count;
-        }
-        add_work(list, i, first, tile->first_partial);
+        struct key_range first = {tile->shared_end,
+                                  MIN(split_next(plan->grid, tile->shared_end), tile->keys.end)};
+        if (tile->shared_pieces == 0)
+            first = cut_tile(plan, tile, batch->split_count, budget, &partials);
+        add_work(list, i, first, tile->first_partial + tile->shared_pieces);
     }
     for (uint32_t i = 0; i < list->tile_count; i++)
         add_later_pieces(plan, i, list->work[i].keys.end);
@@ -156,10 +165,11 @@ void plan_fill(struct sluice_plan *plan, const struct sluice_batch *batch)
     plan->row_count = 0;
     plan->decode.tile_count = plan->decode.work_count = 0;
     plan->prefill.tile_count = plan->prefill.work_count = 0;
+    plan->shared.tile_count = plan->shared.work_count = plan->member_count = 0;
     for (uint32_t i = 0; i < batch->sequence_count; i++)
         add_tiles(plan, &batch->sequences[i]);
 
-    add_decode_work(plan, batch->split_count);
+    add_decode_work(plan, batch);
     /* Under a causal mask the last tiles are the longest, so they start first. */
     for (uint32_t i = plan->prefill.tile_count; i-- > 0;)
         add_work(&plan->prefill, i, plan->prefill.tiles[i].keys, PLAN_NO_PARTIAL);

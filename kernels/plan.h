@@ -30,6 +30,23 @@ SHARED_INLINE uint32_t split_next(struct split_grid grid, uint32_t position)
     return (position | (keys - 1)) + 1;
 }
 
+/* The last boundary within `budget` keys of `begin`, or else the first after it. */
+static inline uint32_t split_run_end(struct split_grid grid, uint32_t begin, uint32_t budget)
+{
+    uint32_t end = split_next(grid, begin);
+    while (split_next(grid, end) - begin <= budget)
+        end = split_next(grid, end);
+    return end;
+}
+
+static inline uint32_t split_count(struct split_grid grid, uint32_t begin, uint32_t end)
+{
+    uint32_t count = 0;
+    for (uint32_t key = begin; key < end; key = split_next(grid, key))
+        count++;
+    return count;
+}
+
 struct key_range {
     uint32_t begin, end; /* empty if begin >= end */
 };
@@ -59,6 +76,15 @@ struct plan_tile {
     /* A tile that runs as several pieces has one partial row for each piece and row, at
      * first_partial + piece * row_count + row. Otherwise: PLAN_NO_PARTIAL and 1. */
     uint32_t first_partial, piece_count;
+    /* Its first pieces, the keys below `shared_end`, are shared work. It has at least one more. */
+    uint32_t shared_pieces, shared_end;
+};
+
+/* A row of a shared tile. Its partial for piece n is first_partial + n. */
+struct plan_member {
+    uint32_t row;
+    int32_t position;
+    uint32_t first_partial;
 };
 
 /* A piece: what one worker does for one KV head. It is a whole tile, a run of splits from the
@@ -84,6 +110,7 @@ struct plan_policy {
     uint32_t decode_rows, prefill_rows;
     /* A decode piece holds at most 1 / `shares` of all decode keys, or one split. */
     uint32_t shares;
+    uint32_t shared_rows; /* in a shared tile; 0 shares nothing */
 };
 
 struct sluice_plan {
@@ -97,6 +124,13 @@ struct sluice_plan {
     uint32_t reach_left, reach_right;
     uint32_t row_count;
     struct plan_list decode, prefill;
+    /* Keys that several decode tiles have in common, to be done before those. A shared tile's rows
+     * are a run of `members`, each of which sees all its keys; its one piece of work has the
+     * piece's number as `partial`. */
+    struct plan_list shared;
+    struct plan_member *members;
+    uint32_t member_count;
+    struct sharer *sharing; /* scratch */
 };
 
 /* Floats in a partial row: an accumulator, a maximum and a sum for each query head. */

@@ -81,6 +81,7 @@ struct sluice_plan *cpu_plan_create(struct sluice_device *device,
         .prefill_rows = MAX(PREFILL_QUERIES / group_size(options), DECODE_ROWS),
         .shares = threads > 1 ? DIVIDE_UP(TASKS_PER_THREAD * threads, options->format.kv_heads) : 1,
     };
+    policy.shared_rows = policy.prefill_rows;
     struct cpu_plan *plan = host_alloc(device, sizeof *plan);
     if (!plan) return NULL;
     *plan = (struct cpu_plan){.most_queries = policy.prefill_rows * group_size(options)};
@@ -116,6 +117,9 @@ static struct attention_task task_for(const struct job *job, uint32_t tile, uint
         .plan = &plan->base,
         .input = job->input,
         .tile = &job->list->tiles[tile],
+        .members = job->list == &plan->base.shared
+                       ? plan->base.members + job->list->tiles[tile].first_row
+                       : NULL,
         .kv_head = kv_head,
         .keys = keys,
         .states = states,
@@ -153,7 +157,8 @@ static void attend_work(const void *context, uint32_t index, uint32_t thread)
             softmax_finish(state, &extent, task.tile->first_row + row, head, job->output);
             continue;
         }
-        float *partial = partial_at(job->plan, work->partial + row, head);
+        uint32_t offset = task.members ? task.members[row].first_partial : row;
+        float *partial = partial_at(job->plan, work->partial + offset, head);
         partial[0] = state->maximum;
         partial[1] = state->sum;
         memcpy(partial + 2, state->accumulator, extent.head_size * sizeof(float));
@@ -189,12 +194,14 @@ bool cpu_attend(struct sluice_plan *plan, const struct sluice_input *input,
     struct workers *workers = cpu_device_of(plan->device)->workers;
     uint32_t kv_heads = plan->options.format.kv_heads;
     struct job job = {.plan = cpu_plan_of(plan), .input = input, .output = output};
-    job.list = &plan->prefill;
-    workers_run(workers, job.list->work_count * kv_heads, attend_work, &job);
-    job.list = &plan->decode;
-    workers_run(workers, job.list->work_count * kv_heads, attend_work, &job);
-    if (job.list->work_count > job.list->tile_count)
-        workers_run(workers, job.list->tile_count * plan->options.query_heads, fold_partials, &job);
+    const struct plan_list *lists[] = {&plan->prefill, &plan->shared, &plan->decode};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        job.list = lists[i];
+        workers_run(workers, job.list->work_count * kv_heads, attend_work, &job);
+    }
+    if (plan->decode.work_count + plan->shared.work_count > plan->decode.tile_count)
+        workers_run(workers, plan->decode.tile_count * plan->options.query_heads, fold_partials,
+                    &job);
     return true;
 }
 

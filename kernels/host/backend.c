@@ -4,8 +4,9 @@
 #include "kernels/dtype.h"
 #include "kernels/host/memory.h"
 
-/* Room for the partials of a context of a few hundred thousand keys. Touched only as it is used. */
-enum { ATTENTION_SCRATCH_BYTES = 16 << 20 };
+/* Room for the partials of long contexts, and of many rows that share a prefix. Touched only as it
+ * is used. */
+enum { ATTENTION_SCRATCH_BYTES = 64 << 20 };
 
 void *host_backend_alloc(struct host_backend *host, size_t count, size_t element_bytes)
 {
@@ -199,7 +200,8 @@ static void begin_step(struct host_backend *host, const struct step *step)
     }
     for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
         uint32_t reach = kind == LAYER_WINDOW ? host->shape.window - 1 : SLUICE_UNLIMITED;
-        struct sluice_batch batch = {host->sequences, step->sequence_count, reach, 0, 0};
+        struct sluice_batch batch = {host->sequences, step->sequence_count, reach,
+                                     .host_tables = host->tables};
         if (host->plans[kind]) CHECK(host->base.device->ops->plan_set(host->plans[kind], &batch));
     }
 }

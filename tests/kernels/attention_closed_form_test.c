@@ -240,10 +240,12 @@ static void bad_arguments_are_refused_by_name(void **state)
     struct rig rig;
     rig_open(&rig, test_device, &problem);
     struct sluice_sequence two_rows = {.query_count = 2}, too_long = {.key_count = UINT32_MAX};
-    assert_refused(sluice_plan_set(rig.plan, &(struct sluice_batch){&two_rows, 1, 0, 0, 0}),
-                   "max_rows");
-    assert_refused(sluice_plan_set(rig.plan, &(struct sluice_batch){&too_long, 1, 0, 0, 0}),
-                   "SLUICE_MAX_KEYS");
+    assert_refused(
+        sluice_plan_set(rig.plan, &(struct sluice_batch){&two_rows, .sequence_count = 1}),
+        "max_rows");
+    assert_refused(
+        sluice_plan_set(rig.plan, &(struct sluice_batch){&too_long, .sequence_count = 1}),
+        "SLUICE_MAX_KEYS");
     rig.state.extent.rows = 2;
     assert_refused(sluice_accumulate(rig.plan, &rig.input, 0, 1, &rig.state), "extent");
     rig.input.pages.page_stride = 64;

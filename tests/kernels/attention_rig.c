@@ -28,7 +28,7 @@ void case_add(struct attention_case *problem, uint32_t query_count, uint32_t key
     CHECK(problem->sequence_count < RIG_SEQUENCES);
     problem->sequences[problem->sequence_count] =
         (struct rig_sequence){query_count, key_count, (int32_t)key_count - (int32_t)query_count,
-                              random_bits(key_count, problem->sequence_count)};
+                              .seed = random_bits(key_count, problem->sequence_count)};
     problem->sequence_count++;
 }
 
@@ -139,7 +139,10 @@ static void upload_pages(struct rig *rig, const struct sluice_sequence *placed, 
 
     for (uint32_t i = 0; i < problem->sequence_count; i++) {
         const struct rig_sequence *sequence = &problem->sequences[i];
-        for (uint32_t key = 0; key < sequence->key_count; key++) {
+        memmove(tables + placed[i].table_offset, tables + placed[sequence->parent].table_offset,
+                sequence->shared_pages * sizeof *tables);
+        for (uint32_t key = sequence->shared_pages * SLUICE_PAGE_TOKENS; key < sequence->key_count;
+             key++) {
             if (!is_seen(problem, sequence, key)) continue;
             uint32_t entry = placed[i].table_offset + key / SLUICE_PAGE_TOKENS;
             tables[entry] = pages[entry];
@@ -150,6 +153,7 @@ static void upload_pages(struct rig *rig, const struct sluice_sequence *placed, 
     }
     size_t stride = sluice_page_bytes(rig->device, &problem->format) + 64 * gap(rig);
     rig->input.pages = (struct sluice_pages){rig_upload(rig, NULL, page_count * stride), stride};
+    rig->host_tables = tables;
     rig->input.tables = rig_upload(rig, tables, page_count * sizeof *tables);
     struct sluice_kv_write write = {problem->format, rig->input.pages, .row_count = rows};
     write.keys = upload_rows(rig, keys, rows);
@@ -157,7 +161,6 @@ static void upload_pages(struct rig *rig, const struct sluice_sequence *placed, 
     write.slots = rig_upload(rig, slots, rows * sizeof *slots);
     assert_call(rig->device, sluice_write_kv(rig->device, &write));
     free(pages);
-    free(tables);
     free(slots);
 }
 
@@ -185,8 +188,12 @@ static void make_plan(struct rig *rig, const struct sluice_sequence *placed)
         .max_rows = MAX(rig->extent.rows, 1),
         .scratch_bytes = problem->has_no_scratch ? 0 : SCRATCH_BYTES,
     };
-    struct sluice_batch batch = {placed, problem->sequence_count, problem->reach_left,
-                                 problem->reach_right, problem->split_count};
+    struct sluice_batch batch = {placed,
+                                 problem->sequence_count,
+                                 problem->reach_left,
+                                 problem->reach_right,
+                                 problem->split_count,
+                                 problem->hides_tables ? NULL : rig->host_tables};
     rig->plan = sluice_plan_create(rig->device, &options);
     assert_call(rig->device, rig->plan && sluice_plan_set(rig->plan, &batch));
 }
@@ -237,6 +244,7 @@ void rig_open(struct rig *rig, struct sluice_device *device, const struct attent
 void rig_close(struct rig *rig)
 {
     sluice_plan_destroy(rig->plan);
+    free(rig->host_tables);
     for (uint32_t i = 0; i < rig->allocation_count; i++)
         sluice_device_free(rig->device, rig->allocations[i]);
 }

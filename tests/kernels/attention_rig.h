@@ -5,7 +5,7 @@
 
 #include "tests/support/devices.h"
 
-enum { RIG_SEQUENCES = 6, RIG_HEADS = 64 };
+enum { RIG_SEQUENCES = 24, RIG_HEADS = 64 };
 
 enum rig_array { RIG_QUERIES, RIG_KEYS, RIG_VALUES };
 
@@ -13,6 +13,8 @@ struct rig_sequence {
     uint32_t query_count, key_count;
     int32_t first_position;
     uint64_t seed; /* of its queries, keys and values, so that it is the same in any batch */
+    /* Its first pages are those of an earlier sequence, which must see all of them. */
+    uint32_t shared_pages, parent;
 };
 
 struct attention_case {
@@ -21,7 +23,7 @@ struct attention_case {
     struct rig_sequence sequences[RIG_SEQUENCES];
     uint32_t sequence_count;
     uint32_t reach_left, reach_right, split_count;
-    bool has_no_scratch, is_aligned;
+    bool has_no_scratch, is_aligned, hides_tables;
     float scale, softcap;
     bool has_sinks, has_alibi;
     float sinks[RIG_HEADS];
@@ -38,6 +40,7 @@ struct rig {
     struct sluice_input input;
     struct sluice_output output;
     struct sluice_state state;
+    uint32_t *host_tables;
     void *allocations[32];
     uint32_t allocation_count;
 };

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "kernels/dtype.h"
+#include "kernels/plan.h"
 #include "kernels/reference/reference.h"
 #include "tests/kernels/attention_rig.h"
 
@@ -300,6 +301,51 @@ static void chained_calls_equal_one_call(void **state)
     }
 }
 
+/* A tree of prefixes: each sequence forks from an earlier one, or from none. */
+static struct attention_case forking_case(struct dice *dice)
+{
+    struct attention_case problem = case_of(dice_between(dice, 1, 2), dice_between(dice, 1, 9),
+                                            dice_one_in(dice, 3) ? 128 : 64);
+    randomise_options(&problem, dice);
+    problem.reach_left = SLUICE_UNLIMITED;
+    problem.split_count = 0;
+    case_add(&problem, 1, 600 + random_length(dice, 600));
+    for (uint32_t count = dice_between(dice, 1, test_device_is_slow() ? 6 : 20); count > 0;
+         count--) {
+        bool is_first_fork = problem.sequence_count == 1;
+        uint32_t parent = dice_between(dice, 0, problem.sequence_count - 1);
+        uint32_t most = problem.sequences[parent].key_count / SLUICE_PAGE_TOKENS;
+        uint32_t pages = is_first_fork || dice_one_in(dice, 2) ? most : dice_between(dice, 0, most);
+        uint32_t query_count = is_first_fork || !dice_one_in(dice, 6) ? 1 : 3;
+        case_add(&problem, query_count, pages * SLUICE_PAGE_TOKENS + random_length(dice, 300));
+        problem.sequences[problem.sequence_count - 1].shared_pages = pages;
+        problem.sequences[problem.sequence_count - 1].parent = parent;
+    }
+    return problem;
+}
+
+static void reading_shared_pages_once_changes_no_bit(void **state)
+{
+    (void)state;
+    struct dice dice = {6, 0};
+    for (uint32_t i = 0; i < trials(24); i++) {
+        struct attention_case problem = forking_case(&dice);
+        struct rig rig;
+        rig_open(&rig, test_device, &problem);
+        assert_true(rig.plan->shared.work_count > 0 || strcmp(test_device_name, "reference") == 0);
+        assert_call(test_device, sluice_attend(rig.plan, &rig.input, &rig.output));
+        struct answer shared = rig_read(&rig, &rig.output), chained = chain(&rig, &dice, true);
+        rig_close(&rig);
+        problem.hides_tables = true;
+        struct answer apart = answer_on(test_device, &problem);
+        assert_same_bits(&problem, &shared, &apart, 0);
+        assert_same_bits(&problem, &chained, &apart, 0);
+        answer_free(&apart);
+        answer_free(&chained);
+        assert_near_oracle(&problem, shared);
+    }
+}
+
 static void parts_merged_by_lse_equal_one_call(void **state)
 {
     (void)state;
@@ -337,6 +383,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(splits_give_the_same_bits_in_parallel_and_in_turn),
         cmocka_unit_test(a_sequence_has_the_same_bits_alone),
         cmocka_unit_test(chained_calls_equal_one_call),
+        cmocka_unit_test(reading_shared_pages_once_changes_no_bit),
         cmocka_unit_test(parts_merged_by_lse_equal_one_call),
     };
     return test_on_devices(argc, argv, tests, COUNT_OF(tests));

@@ -5,8 +5,11 @@
 
 enum { MOST_SEQUENCES = 16 };
 
-static const struct plan_policy policy = {
-    .grid = {128, 2048, 8}, .decode_rows = 2, .prefill_rows = 64, .shares = 20};
+static const struct plan_policy policy = {.grid = {128, 2048, 8},
+                                          .decode_rows = 2,
+                                          .prefill_rows = 64,
+                                          .shares = 20,
+                                          .shared_rows = MOST_SEQUENCES};
 
 static bool is_boundary(uint32_t position)
 {
@@ -59,7 +62,7 @@ static void pieces_cover_each_tile_in_order_within_their_share(void **state)
             sequences[i] = (struct sluice_sequence){rows, (int32_t)(keys - rows), keys, 0};
         }
         uint32_t reach = trial % 2 ? SLUICE_UNLIMITED : dice_between(&dice, 0, 5000);
-        plan_fill(&plan, &(struct sluice_batch){sequences, count, reach, 0, 0});
+        plan_fill(&plan, &(struct sluice_batch){sequences, count, reach, 0, 0, NULL});
         for (uint32_t i = 0; i < count; i++)
             all_keys += plan.decode.tiles[i].keys.end - plan.decode.tiles[i].keys.begin;
         for (uint32_t i = 0; i < count; i++)
@@ -69,10 +72,38 @@ static void pieces_cover_each_tile_in_order_within_their_share(void **state)
     plan_release(&plan);
 }
 
+/* Four sequences share 1,024 keys, and two of those the next 512 too. */
+static void keys_that_rows_share_are_planned_once(void **state)
+{
+    (void)state;
+    enum { COUNT = 5, KEYS = 2000, PAGES = DIVIDE_UP(KEYS, SLUICE_PAGE_TOKENS) };
+    static const uint32_t shared_pages[COUNT] = {48, 32, 0, 48, 32};
+    uint32_t tables[COUNT][PAGES];
+    struct sluice_sequence sequences[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++) {
+        sequences[i] = (struct sluice_sequence){1, KEYS - 1, KEYS, i * PAGES};
+        for (uint32_t page = 0; page < PAGES; page++)
+            tables[i][page] = page < shared_pages[i] ? page : (i + 1) * PAGES + page;
+    }
+    struct sluice_device device = {0};
+    struct sluice_plan plan;
+    struct sluice_plan_options options = {{1, 8, SLUICE_BF16}, 1, COUNT, COUNT, 1 << 20};
+    assert_true(plan_init(&plan, &device, &options, &policy));
+    plan_fill(&plan, &(struct sluice_batch){sequences, COUNT, SLUICE_UNLIMITED, 0, 0, tables[0]});
+    uint32_t keys_read = 0;
+    for (uint32_t i = 0; i < plan.shared.work_count; i++)
+        keys_read += plan.shared.work[i].keys.end - plan.shared.work[i].keys.begin;
+    for (uint32_t i = 0; i < plan.decode.work_count; i++)
+        keys_read += plan.decode.work[i].keys.end - plan.decode.work[i].keys.begin;
+    assert_int_equal(keys_read, COUNT * KEYS - 3 * 1024 - 512);
+    plan_release(&plan);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(splits_double_as_the_position_does),
+        cmocka_unit_test(keys_that_rows_share_are_planned_once),
         cmocka_unit_test(pieces_cover_each_tile_in_order_within_their_share),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -38,7 +38,8 @@ static uint32_t head_of(const struct attention_task *task, uint32_t query)
 
 static int64_t position_of(const struct attention_task *task, uint32_t query)
 {
-    return (int64_t)task->tile->first_position + query / group_size(task);
+    uint32_t row = query / group_size(task);
+    return task->members ? task->members[row].position : (int64_t)task->tile->first_position + row;
 }
 
 static struct key_range keys_seen(const struct attention_task *task, struct key_range within,
@@ -52,7 +53,8 @@ static void store_query(const struct attention_task *task, uint32_t query)
 {
     const struct sluice_kv_format *format = &task->plan->options.format;
     struct sluice_rows rows = task->input->queries;
-    size_t row = task->tile->first_row + query / group_size(task);
+    size_t row = query / group_size(task);
+    row = task->members ? task->members[row].row : task->tile->first_row + row;
     size_t first = rows_index(&rows, row, head_of(task, query));
     size_t width = task->queries.depth_blocks * BLOCK_SIZE, head_size = format->head_size;
     alignas(floats) float values[SLUICE_MAX_HEAD_SIZE];

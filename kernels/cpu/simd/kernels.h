@@ -48,6 +48,7 @@ struct attention_task {
     const struct sluice_plan *plan;
     const struct sluice_input *input;
     const struct plan_tile *tile;
+    const struct plan_member *members; /* the rows of a shared tile; otherwise NULL */
     uint32_t kv_head;
     struct key_range keys;  /* within the tile's */
     struct softmax *states; /* for each query: every split of `keys` is folded into it */

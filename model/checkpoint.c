@@ -1,5 +1,6 @@
 #include "model/checkpoint.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "model/expert_tensors.h"
@@ -158,12 +159,23 @@ bool checkpoint_from_config(struct checkpoint *checkpoint, const struct model_co
     return check_and_count(checkpoint, error);
 }
 
+/* Random layers make all the rows of a sequence alike, and then a few experts get them all, which
+ * is quicker than a trained model. Rows stay apart if the embedding outweighs what layers add. */
+static void spread_dummy_routing(struct backend_shape *shape)
+{
+    if (shape->experts.count > 0)
+        shape->embedding_scale = sqrtf((float)shape->hidden_size * (float)shape->layer_count);
+}
+
 bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, bool dummy_weights,
                      struct error *error)
 {
     struct model_config config;
     if (!config_read(&config, folder, error)) return false;
-    if (dummy_weights) return checkpoint_from_config(checkpoint, &config, error);
+    if (dummy_weights) {
+        spread_dummy_routing(&config.shape);
+        return checkpoint_from_config(checkpoint, &config, error);
+    }
     *checkpoint = (struct checkpoint){.config = config, .files = safetensors_open(folder, error)};
     if (checkpoint->files && untie_different_tables(checkpoint, error) &&
         check_and_count(checkpoint, error))

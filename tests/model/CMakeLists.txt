@@ -1,6 +1,7 @@
 sluice_test(config_test sluice_model sluice_test_files)
 sluice_test(rope_test sluice_model sluice_test_files)
 sluice_test(checkpoint_test sluice_model sluice_test_files)
+sluice_test(published_test sluice_model sluice_test_files)
 sluice_test(forward_test sluice_scheduler sluice_test_devices)
 sluice_test(self_check_test sluice_model sluice_test_devices)
 

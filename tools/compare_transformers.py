@@ -3,6 +3,9 @@
 sluice scores three prompts and samples a reply to each. transformers then scores the same tokens
 in fp32 and in bf16. Against fp32, sluice's absolute error may be at most 1.5 times that of the
 bf16 run at the median and 2 times at the 99th percentile, for prompts and for replies.
+
+MXFP4 is dequantised for transformers, which needs four bytes a parameter. It starts after sluice
+has stopped, so the two never compete for memory.
 """
 
 import argparse
@@ -35,7 +38,12 @@ class Text:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", help="a folder or a Hugging Face name")
-    parser.add_argument("--device", default="auto", help="sluice's; transformers uses the CPU")
+    parser.add_argument("--device", default="auto", help="sluice's")
+    parser.add_argument(
+        "--reference-device",
+        default="auto" if torch.cuda.is_available() else "cpu",
+        help="transformers' device_map; auto fills the GPUs and keeps the rest in host memory",
+    )
     parser.add_argument("--binary", type=Path, default=Path("build/release/bin/sluice"))
     return parser.parse_args()
 
@@ -106,8 +114,8 @@ def main() -> None:
     with serve(arguments.binary, arguments.checkpoint, *options) as server:
         texts = generate(server)
     tokens = [text.tokens for text in texts]
-    fp32 = score(arguments.checkpoint, torch.float32, tokens)
-    bf16 = score(arguments.checkpoint, torch.bfloat16, tokens)
+    fp32 = score(arguments.checkpoint, torch.float32, tokens, arguments.reference_device)
+    bf16 = score(arguments.checkpoint, torch.bfloat16, tokens, arguments.reference_device)
     ours = errors_by_part(texts, [text.logprobs for text in texts], fp32)
     sys.exit(0 if report(ours, errors_by_part(texts, bf16, fp32)) else 1)
 

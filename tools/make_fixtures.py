@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 import torch
+from checkpoint_layout import MXFP4_GROUP
 from fixture_models import ALL, FIRST_SPECIAL_ID, Fixture, SpecialTokens
+from make_checkpoint import write_json
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -18,7 +20,6 @@ from transformers_oracle import score
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "fixtures"
 SCORED_TOKENS = 1024
-MXFP4_GROUP = 32
 MXFP4_SCALES = range(120, 124)  # weights of about 0.1
 
 TOKENIZER_TEXT = (
@@ -26,10 +27,6 @@ TOKENIZER_TEXT = (
     "opens the gate a little, and when it is low he closes it again. Hello, world! There is "
     "nothing in the other channel: one, two, three, red, green, blue. "
 )
-
-
-def write_json(path: Path, value: object, indent: int | None = 2) -> None:
-    path.write_text(json.dumps(value, indent=indent) + "\n")
 
 
 def seeded_weight(model_type: str, name: str, shape: torch.Size) -> torch.Tensor:

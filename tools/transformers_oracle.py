@@ -1,30 +1,31 @@
 """Logprobs as transformers computes them: what sluice's accuracy is measured against."""
 
+import gc
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, Mxfp4Config
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging
+from transformers.utils.quantization_config import Mxfp4Config
 
 
 def load(checkpoint: str, dtype: torch.dtype, device: str) -> Any:
     """MXFP4 is dequantised, which is exact. `device` is a device_map of transformers."""
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     options: dict[str, Any] = {} if device == "cpu" else {"device_map": device}
-    quantisation = getattr(AutoConfig.from_pretrained(checkpoint), "quantization_config", {})
-    if quantisation.get("quant_method") == "mxfp4":
+    quantisation = getattr(AutoConfig.from_pretrained(checkpoint), "quantization_config", None)
+    if quantisation and quantisation.get("quant_method") == "mxfp4":
         options["quantization_config"] = Mxfp4Config(dequantize=True)
-    model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=dtype, **options)
-    if "quantization_config" in options and dtype == torch.float32:
-        model.float()  # experts are dequantised to bf16, whatever is asked for
-    return model
+    return AutoModelForCausalLM.from_pretrained(checkpoint, dtype=dtype, **options)
 
 
 def score(
     checkpoint: str, dtype: torch.dtype, texts: Sequence[Sequence[int]], device: str = "cpu"
 ) -> list[list[float]]:
     """The logprob of every token but the first of each text, in one teacher-forced pass each."""
+    gc.collect()  # an earlier model may still hold the memory
+    torch.cuda.empty_cache()
     model = load(checkpoint, dtype, device)
     scores = []
     for text in texts:

@@ -14,6 +14,8 @@ const struct option_spec OPTION_SPECS[] = {
      "The branch, tag or commit to download, if not main"},
     {"load-format", "auto|safetensors|dummy", OPTION_CHOICE, AT(load_format), "auto", 0, 0,
      "dummy makes random weights from config.json alone, for timing"},
+    {"generation-config", "auto|vllm", OPTION_CHOICE, AT(generation_config), "auto", 0, 0,
+     "auto takes sampling defaults from the model's generation_config.json; vllm does not"},
     {"served-model-name", "NAME...", OPTION_NAMES, AT(api.model_names), NULL, 0, 0,
      "The names that requests may use in place of MODEL; replies carry the first"},
     {"host", "HOST", OPTION_STRING, AT(host), "127.0.0.1", 0, 0,

@@ -145,6 +145,21 @@ static void load_on_worker(uv_work_t *work)
     server->has_failed = !load(server, server->error);
 }
 
+static void announce_defaults(const struct served_model *model)
+{
+    const struct sampling *sampling = &model->sampling;
+    char more[128] = "";
+    int length = 0;
+    if (sampling->frequency_penalty != 0 || sampling->presence_penalty != 0)
+        length = snprintf(more, sizeof more, ", frequency_penalty %g, presence_penalty %g",
+                          sampling->frequency_penalty, sampling->presence_penalty);
+    if (model->max_tokens)
+        snprintf(more + length, sizeof more - length, ", max_tokens %u", model->max_tokens);
+    log_line("defaults: temperature %g, top_p %g, top_k %u, min_p %g, repetition_penalty %g%s",
+             sampling->temperature, sampling->top_p, sampling->top_k, sampling->min_p,
+             sampling->repetition_penalty, more);
+}
+
 static void announce(const struct server *server)
 {
     const struct engine_info *info = server->model.info;
@@ -155,6 +170,7 @@ static void announce(const struct server *server)
     log_line("cache: %.1f MiB for %" PRIu64 " tokens; context %u tokens, %u sequences at once",
              (double)info->cache_bytes / (1 << 20), info->cache_tokens, info->max_model_len,
              info->max_num_seqs);
+    announce_defaults(&server->model);
     log_line("listening on %s", http_listener_url(server->listener));
 }
 

@@ -120,7 +120,7 @@ static bool check_reply_size(const struct request *request, const struct served_
 bool completions_read(struct request *request, const json_t *body, const struct served_model *model,
                       uint64_t random_seed, struct refusal *refusal)
 {
-    request->max_tokens = DEFAULT_MAX_TOKENS;
+    request->max_tokens = model->max_tokens ? model->max_tokens : DEFAULT_MAX_TOKENS;
     return request_read_common(request, body, model, random_seed, refusal) &&
            check_supported(request, body, refusal) &&
            field_bool(body, "echo", &request->echo, refusal) &&

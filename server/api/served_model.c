@@ -44,16 +44,20 @@ static bool load_engine_and_tokenizer(struct served_model *model,
     return model->tokenizer != NULL;
 }
 
-static bool read_sampling_defaults(struct served_model *model, const char *folder,
-                                   struct error *error)
+/* As in vLLM, `do_sample` is not read: only a temperature of 0 makes requests greedy. */
+static bool read_request_defaults(struct served_model *model, const char *folder,
+                                  struct error *error)
 {
     model->sampling = (struct sampling){.temperature = 1, .top_p = 1, .repetition_penalty = 1};
     char path[PATH_MAX];
-    if (!find_file(folder, "generation_config.json", path)) return true;
+    if (model->settings->ignores_model_defaults ||
+        !find_file(folder, "generation_config.json", path))
+        return true;
     json_t *config = json_file_read(path, error);
     if (!config) return false;
     struct refusal refusal;
-    bool ok = read_sampling(config, &model->sampling, &refusal);
+    bool ok = read_sampling(config, &model->sampling, &refusal) &&
+              field_count(config, "max_new_tokens", 1, UINT32_MAX, &model->max_tokens, &refusal);
     json_decref(config);
     return ok || FAIL(error, "%s: %s", path, refusal.error.message);
 }
@@ -73,10 +77,12 @@ bool served_model_load(struct served_model *model, const struct engine_options *
 {
     model->settings = settings;
     model->load_time = time(NULL);
-    if (!load_engine_and_tokenizer(model, options, error)) return false;
+    if (!read_request_defaults(model, options->folder, error) ||
+        !load_engine_and_tokenizer(model, options, error))
+        return false;
     model->info = engine_info(model->engine);
-    return read_sampling_defaults(model, options->folder, error) &&
-           collect_end_tokens(model, error);
+    model->max_tokens = MIN(model->max_tokens, model->info->max_model_len);
+    return collect_end_tokens(model, error);
 }
 
 void served_model_free(struct served_model *model)

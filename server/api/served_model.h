@@ -11,6 +11,7 @@ struct served_model {
     const struct engine_info *info;
     struct tokenizer *tokenizer; /* NULL for dummy weights in a folder that has none */
     struct sampling sampling;    /* the defaults, from generation_config.json */
+    uint32_t max_tokens;         /* likewise; 0 if it has none */
     struct buffer end_tokens;    /* uint32_t: the configuration's and the tokenizer's */
     uint64_t load_time;          /* seconds since the epoch */
 };

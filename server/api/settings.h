@@ -31,4 +31,5 @@ struct api_settings {
     struct name_list allowed_origins;
     struct api_keys keys; /* if empty, none is needed */
     struct request_limits limits;
+    bool ignores_model_defaults; /* those for requests in generation_config.json */
 };

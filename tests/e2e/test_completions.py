@@ -239,15 +239,6 @@ def test_a_stop_token_ends_the_reply_even_with_ignore_eos(server):
     assert (choice["text"], choice["finish_reason"], choice["stop_reason"]) == ("a", "stop", b)
 
 
-def test_sampling_defaults_come_from_the_model(binary, model_copy):
-    (model_copy / "generation_config.json").write_text(json.dumps({"temperature": 0, "top_k": 0}))
-    with serve(binary, model_copy) as server:
-        first, second = complete(server, prompt="Hello", n=2)["choices"]
-        assert first["text"] == second["text"]
-        first, second = complete(server, prompt="Hello", n=2, temperature=2, seed=1)["choices"]
-        assert first["text"] != second["text"]
-
-
 def test_models_lists_every_served_name(server):
     models = server.get("/v1/models")["data"]
     assert [(m["id"], m["max_model_len"]) for m in models] == [

@@ -3,6 +3,7 @@
 #include "tests/kernels/toy_model.h"
 
 #define WORST_ALLOWED 0.05 /* error of one logprob */
+enum { SMALL_SPECS = 6 };
 
 #define SIZES(vocab, hidden, mlp, queries, keys, head)                                             \
     .vocab_size = (vocab), .hidden_size = (hidden), .mlp_size = (mlp), .query_heads = (queries),   \
@@ -39,11 +40,6 @@ static const struct toy_spec specs[] = {
     {{SIZES(21, 2312, 8, 1, 1, 8), .layer_count = 2}, .dtype = SLUICE_BF16},
     {{SIZES(40, 32, 2312, 4, 1, 6), .layer_count = 2}, .dtype = SLUICE_BF16},
 };
-
-static bool is_large(const struct toy_spec *spec)
-{
-    return MAX(spec->shape.hidden_size, spec->shape.mlp_size) > 1000;
-}
 
 static uint32_t token_at(const struct toy *toy, uint32_t slot, uint32_t position)
 {
@@ -144,8 +140,7 @@ static void a_row_has_the_same_bits_in_any_step(void **state)
 {
     (void)state;
     uint32_t length = test_device_is_slow() ? 70 : RIG_CONTEXT;
-    for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
-        if (test_device_is_slow() && is_large(&specs[i])) continue;
+    for (uint32_t i = 0; i < (test_device_is_slow() ? SMALL_SPECS : COUNT_OF(specs)); i++) {
         float first[RIG_CONTEXT], second[RIG_CONTEXT];
         score_in_company(&specs[i], i, 1, length, first);
         score_in_company(&specs[i], test_device_is_exact() ? 100 + i : i, 2 + i, length, second);

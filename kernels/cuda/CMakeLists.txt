@@ -9,10 +9,14 @@ set(sources
   backend.c
   device.c
   embed.cu
+  expert_pack.cu
+  expert_product.cu
   forward.c
   product.cu
+  routing.cu
   sampler.cu
   step_input.c
+  upload.c
   weights.c
 )
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

@@ -79,9 +79,7 @@ static const struct linear *load_linear(struct backend *backend, enum linear_kin
 static const struct experts *load_experts(struct backend *backend, enum linear_kind kind,
                                           const struct linear_source *sources)
 {
-    (void)kind, (void)sources;
-    error_set(&backend->device->error, "the GPU does not run experts");
-    return NULL;
+    return weights_load_experts(cuda_backend_of(backend)->weights, kind, sources);
 }
 
 static const struct vector *load_vector(struct backend *backend, const struct tensor *values)
@@ -205,6 +203,7 @@ static const struct backend_ops cuda_backend_ops = {
     .attend = forward_attend,
     .project_attention = forward_project_attention,
     .mlp = forward_mlp,
+    .experts = forward_experts,
     .sample = forward_sample,
 };
 

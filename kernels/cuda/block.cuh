@@ -59,6 +59,18 @@ DEVICE_INLINE T warp_sum(T value)
     return warp_reduce(value, [](T a, T b) { return a + b; });
 }
 
+/* The sum over this lane and those before it. */
+template <typename T>
+DEVICE_INLINE T warp_running_sum(T value)
+{
+#pragma unroll
+    for (uint32_t distance = 1; distance < WARP_LANES; distance *= 2) {
+        T earlier = shuffle_words(value, [=](auto word) { return shuffle_up(word, distance); });
+        if (threadIdx.x % WARP_LANES >= distance) value = value + earlier;
+    }
+    return value;
+}
+
 /* The functions below pass values through the start of shared memory, and end in a barrier. */
 struct alignas(16) block_exchange {
     char bytes[BLOCK_WARPS * 32];
@@ -103,11 +115,7 @@ DEVICE_INLINE T block_running_sum(T value)
 {
     T *of_warp = exchange_slots<T>();
     uint32_t lane = threadIdx.x % WARP_LANES, warp = threadIdx.x / WARP_LANES;
-#pragma unroll
-    for (uint32_t distance = 1; distance < WARP_LANES; distance *= 2) {
-        T earlier = shuffle_words(value, [=](auto word) { return shuffle_up(word, distance); });
-        if (lane >= distance) value = value + earlier;
-    }
+    value = warp_running_sum(value);
     if (lane == WARP_LANES - 1) of_warp[warp] = value;
     block_barrier();
     for (uint32_t earlier = 0; earlier < warp; earlier++)

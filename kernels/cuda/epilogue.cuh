@@ -49,10 +49,10 @@ DEVICE_INLINE pair_target find_target(const product &job, size_t row, uint32_t o
 }
 
 /* Each gate function is g * sigmoid(something) * u. The clamps let NaN through. */
-DEVICE_INLINE float join_gate(gating gating, float gate, float up)
+DEVICE_INLINE uint16_t gated_activation(gating gating, float2 pair)
 {
     constexpr float GELU_SLOPE = 1.5957691216f; /* 2 sqrt(2 / pi) */
-    float logit = gate;
+    float gate = pair.x, up = pair.y, logit = gate;
     if (gating.function == GATE_GELU_TANH) {
         logit = GELU_SLOPE * gate * fmaf(0.044715f * gate, gate, 1);
     } else if (gating.function == GATE_CLAMPED_SWIGLU) {
@@ -61,7 +61,8 @@ DEVICE_INLINE float join_gate(gating gating, float gate, float up)
         logit = 1.702f * gate;
     }
     /* The divisor is kept in fast_divide()'s range; there the quotient is as good as 0. */
-    return fast_divide(gate, 1 + fast_exp2(fminf(-logit, 80) * (float)M_LOG2E)) * up;
+    float divisor = 1 + fast_exp2(fminf(-logit, 80) * (float)M_LOG2E);
+    return pack_pair<SLUICE_BF16>(fast_divide(gate, divisor) * up, 0);
 }
 
 DEVICE_INLINE float apply_softcap(float cap, float value)
@@ -79,7 +80,7 @@ DEVICE_INLINE void finish_pair(const epilogue &to, const pair_target &target, fl
             first * operand.x - second * operand.y, second * operand.x + first * operand.y);
     } else if (to.kind == EPILOGUE_GATED) {
         *static_cast<uint16_t *>(target.address) =
-            pack_pair<SLUICE_BF16>(join_gate(to.gating, first, second), 0);
+            gated_activation(to.gating, make_float2(first, second));
     } else {
         *static_cast<float2 *>(target.address) =
             make_float2(operand.x + apply_softcap(to.softcap, first),

@@ -120,16 +120,28 @@ struct block {
         }
     }
 
+    __device__ uint4 &normalized(uint32_t row, uint32_t index) const
+    {
+        char *line = inputs + (index / shape::LINE_VECTORS * job.rows + row) * LINE_BYTES;
+        return reinterpret_cast<uint4 *>(line)[index % shape::LINE_VECTORS];
+    }
+
     __device__ void normalize_input() const
     {
         auto store = [&](uint32_t row, uint32_t index, uint4 vector) {
-            char *line = inputs + (index / shape::LINE_VECTORS * job.rows + row) * LINE_BYTES;
-            reinterpret_cast<uint4 *>(line)[index % shape::LINE_VECTORS] = vector;
+            normalized(row, index) = vector;
         };
         uint32_t padded_end = warp < job.rows ? slices * shape::LINE_VECTORS : 0;
         for (uint32_t i = width / VECTOR_ELEMENTS + lane; i < padded_end; i += WARP_LANES)
             store(warp, i, {});
         normalize_rows(job.norm, width, 0, job.rows, store);
+    }
+
+    __device__ void keep_input() const
+    {
+        uint32_t vectors = width / VECTOR_ELEMENTS;
+        for (uint32_t i = threadIdx.x; i < job.rows * vectors; i += BLOCK_THREADS)
+            reinterpret_cast<uint4 *>(job.input)[i] = normalized(i / vectors, i % vectors);
     }
 
     __device__ void fill_ring()
@@ -138,7 +150,6 @@ struct block {
         for (uint32_t slice = 0; slice < STAGES - 1; slice++)
             weight_copier.copy(slice, slice < slices);
         if (slices <= STAGES || job.precedes_many_blocks) let_next_kernel_start();
-        find_fragments();
 
         if (normalizes)
             normalize_input();
@@ -149,6 +160,7 @@ struct block {
             input_copier.copy(slice, !normalizes && slice < slices);
             copy_commit();
         }
+        find_fragments();
     }
 
     __device__ void multiply(uint32_t slice)
@@ -216,6 +228,7 @@ struct block {
             multiply(slice);
         }
         finish_pair(job.epilogue, target, add_up_warps());
+        if (normalizes && job.keeps_input && blockIdx.x == 0) keep_input();
     }
 };
 

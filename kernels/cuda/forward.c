@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/embed.h"
+#include "kernels/cuda/expert_product.h"
 #include "kernels/cuda/sampler.h"
 
 /* With more rows than this a product is bound by arithmetic, so a larger group gains nothing. */
@@ -25,6 +26,19 @@ static void *reserve(struct arena *arena, size_t bytes)
     return memory;
 }
 
+static bool reserve_routing(struct forward *forward, struct arena *arena)
+{
+    struct expert_shape shape = forward->shape.experts;
+    size_t rows = forward->limits.max_rows;
+    struct routing *routing = &forward->routing;
+    if (shape.count == 0) return true;
+    *routing = (struct routing){shape, .list_capacity = rows};
+    routing->list_lengths = reserve(arena, shape.count * sizeof(uint32_t));
+    routing->lists = reserve(arena, shape.count * rows * sizeof(uint32_t));
+    routing->shares = reserve(arena, rows * shape.per_token * sizeof(float));
+    return routing->list_lengths && routing->lists && routing->shares;
+}
+
 bool forward_reserve(struct forward *forward, struct arena *arena)
 {
     const struct backend_shape *shape = &forward->shape;
@@ -33,7 +47,9 @@ bool forward_reserve(struct forward *forward, struct arena *arena)
     size_t qkv = padded_outputs((shape->query_heads + 2 * shape->kv_heads) * shape->head_size);
     size_t most_inputs = MAX(hidden, MAX(queries, shape->mlp_size));
     size_t most_outputs = MAX(hidden, MAX(qkv, 2 * shape->mlp_size));
-    most_outputs = MAX(most_outputs, padded_outputs(shape->experts.count));
+    size_t choices = shape->experts.per_token;
+    most_inputs = MAX(most_inputs, choices * shape->experts.mlp_size);
+    most_outputs = MAX(most_outputs, MAX(padded_outputs(shape->experts.count), choices * hidden));
     forward->group_size = MIN(rows, MOST_GROUP_OUTPUTS);
     size_t sampling_bytes =
         logit_bytes(forward) + sampler_scratch_bytes(shape->vocab_size, forward->group_size);
@@ -48,7 +64,7 @@ bool forward_reserve(struct forward *forward, struct arena *arena)
     forward->inner = reserve(arena, rows * most_inputs * sizeof(uint16_t));
     forward->scratch = reserve(arena, MAX(rows * most_outputs * sizeof(float), sampling_bytes));
     return forward->residual && forward->normed && forward->queries && forward->inner &&
-           forward->scratch;
+           forward->scratch && reserve_routing(forward, arena);
 }
 
 static struct product product_of_inner(const struct forward *forward, const struct linear *linear,
@@ -174,6 +190,28 @@ void forward_mlp(struct backend *backend, const struct mlp_weights *weights)
     struct product second = product_of_inner(forward, weights->down, weights->output_norm);
     product_launch(forward->device, forward->matmul, &first);
     product_launch(forward->device, forward->matmul, &second);
+}
+
+void forward_experts(struct backend *backend, const struct expert_weights *weights)
+{
+    struct forward *forward = forward_of(backend);
+    struct epilogue logits = {EPILOGUE_STORE, .sums = forward->scratch};
+    struct product router = product_of_norm(forward, weights->norm, weights->router, logits);
+    router.keeps_input = router.precedes_many_blocks = true;
+    struct expert_product first = {*weights->gate_up,
+                                   forward->routing,
+                                   router.rows,
+                                   forward->normed,
+                                   .activations = forward->inner,
+                                   .gating = forward->shape.gating};
+    struct expert_product second = {*weights->down, forward->routing, router.rows, forward->inner,
+                                    .sums = forward->scratch};
+    product_launch(forward->device, forward->matmul, &router);
+    routing_choose(forward->device, &forward->routing, &forward->step, logits.sums);
+    expert_product_launch(forward->device, &first);
+    expert_product_launch(forward->device, &second);
+    routing_combine(forward->device, &forward->routing, &forward->step, second.sums,
+                    forward->residual, forward->shape.hidden_size);
 }
 
 void forward_sample(struct backend *backend, const struct vector *norm, const struct linear *head)

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/arena.h"
 #include "kernels/cuda/product.h"
+#include "kernels/cuda/routing.h"
 #include "kernels/cuda/slots.h"
 
 /* Pointers to arrays are device memory, with a row for each of limits.max_rows. */
@@ -21,8 +22,9 @@ struct forward {
 
     float *residual, *turns[LAYER_KIND_COUNT];
     uint16_t *normed, *queries;
-    uint16_t *inner;     /* the output of attention, or the MLP's activations */
-    void *scratch;       /* a product's sums; or logits, and then the sampler's scratch */
+    uint16_t *inner; /* the output of attention, or the activations of an MLP or of experts */
+    void *scratch;   /* a product's sums; or logits, and then the sampler's scratch */
+    struct routing routing;
     uint32_t group_size; /* outputs whose logits are computed together */
 };
 
@@ -45,4 +47,5 @@ void forward_attend(struct backend *backend, uint32_t layer,
                     const struct attention_weights *weights);
 void forward_project_attention(struct backend *backend, const struct attention_weights *weights);
 void forward_mlp(struct backend *backend, const struct mlp_weights *weights);
+void forward_experts(struct backend *backend, const struct expert_weights *weights);
 void forward_sample(struct backend *backend, const struct vector *norm, const struct linear *head);

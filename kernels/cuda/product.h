@@ -66,6 +66,7 @@ struct product {
     uint16_t *input;        /* bf16, [rows, inputs]: otherwise the input, else scratch for it */
     float *scratch;         /* [rows, padded_outputs()] */
     struct epilogue epilogue;
+    bool keeps_input;          /* the normalised rows are left in `input` */
     bool precedes_many_blocks; /* the next product has several waves, so it may start early */
 };
 

@@ -251,3 +251,16 @@ DEVICE_INLINE float2 unpack_pair(uint32_t pair)
         return make_float2(__half2float(__ushort_as_half(pair & 0xffff)),
                            __half2float(__ushort_as_half(pair >> 16)));
 }
+
+/* Rounds to nearest even, and keeps subnormals. */
+DEVICE_INLINE uint32_t multiply_bf16_pairs(uint32_t a, uint32_t b)
+{
+    uint32_t product;
+#if __CUDA_ARCH__ >= 900
+    asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
+#else
+    constexpr uint32_t MINUS_ZEROS = 0x80008000;
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(MINUS_ZEROS));
+#endif
+    return product;
+}

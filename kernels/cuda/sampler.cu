@@ -131,7 +131,7 @@ DEVICE_INLINE const weight_sum *weigh_kept(const row &row, const scales &scales,
     block_barrier();
     if (row.is_filtered())
         for_candidates(row, scales, [&](rank_key key, weight_sum weight) {
-            if (key >= last_kept) atomic_add(&weights[token_of(key) / SEGMENT_TOKENS], weight);
+            if (key >= last_kept) atomic_add(&weights[id_of(key) / SEGMENT_TOKENS], weight);
         });
     block_barrier();
     return weights;
@@ -176,7 +176,7 @@ DEVICE_INLINE void write_logprobs(const row &row, uint32_t chosen, token_result 
         top_count, segment_count * top_count,
         [&](uint32_t i) { return row.segments[i / top_count].top[i % top_count]; },
         [&](uint32_t place, rank_key key) {
-            result.top[place] = {token_of(key), logit_of(key) - largest - log_sum};
+            result.top[place] = {id_of(key), logit_of(key) - largest - log_sum};
         });
 }
 
@@ -184,7 +184,7 @@ DEVICE_INLINE uint32_t choose_token(const row &row, extent whole)
 {
     if (whole.is_invalid) return TOKEN_INVALID;
     if (!row.samples()) return row.request.target;
-    if (!row.draws() || !can_weigh(whole)) return token_of(whole.best);
+    if (!row.draws() || !can_weigh(whole)) return id_of(whole.best);
     return draw_token(row, scales(row, whole));
 }
 

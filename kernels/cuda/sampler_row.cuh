@@ -1,7 +1,7 @@
 /* One row of logits, as the sampler's kernels see it. sampler.cu has the overview. */
 #pragma once
 
-#include "kernels/cuda/block.cuh"
+#include "kernels/cuda/rank_key.cuh"
 #include "kernels/cuda/sampler.h"
 
 namespace sampler
@@ -9,26 +9,6 @@ namespace sampler
 
 constexpr uint32_t SEGMENT_TOKENS = 2048;
 constexpr uint32_t BINS = 1024;
-
-/* A token and its logit as one number, which is larger for a better rank. 0 is below them all. */
-using rank_key = uint64_t;
-
-DEVICE_INLINE rank_key key_of(float logit, uint32_t token)
-{
-    uint32_t bits = logit == 0 ? 0 : __float_as_uint(logit);
-    return rank_key{bits >> 31 ? ~bits : bits | 1u << 31} << 32 | ~token;
-}
-
-DEVICE_INLINE uint32_t token_of(rank_key key)
-{
-    return ~(uint32_t)key;
-}
-
-DEVICE_INLINE float logit_of(rank_key key)
-{
-    uint32_t bits = key >> 32;
-    return __uint_as_float(bits >> 31 ? bits ^ 1u << 31 : ~bits);
-}
 
 /* Weights are integers, so that sums of them are the same in any order. */
 using weight_sum = unsigned long long;

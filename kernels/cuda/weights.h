@@ -3,11 +3,11 @@
  * A matrix is row-major bf16, which serves both the few-row kernel and cuBLASLt. Its rows are put
  * in such an order that an epilogue needs only two neighbouring outputs at a time: a gate is next
  * to its up, and the two dimensions that RoPE turns together are next to each other. Queries and
- * keys stay in that order, which their products do not notice. */
+ * keys stay in that order, which their products do not notice. Experts are packed
+ * further, as expert_pack.h says. */
 #pragma once
 
-#include "kernels/backend.h"
-#include "kernels/cuda/device.h"
+#include "kernels/cuda/expert_pack.h"
 
 BEGIN_C
 
@@ -35,6 +35,8 @@ void weights_destroy(struct weights *weights);
 
 const struct linear *weights_load_linear(struct weights *weights, enum linear_kind kind,
                                          const struct linear_source *sources);
+const struct experts *weights_load_experts(struct weights *weights, enum linear_kind kind,
+                                           const struct linear_source *sources);
 const struct vector *weights_load_vector(struct weights *weights, const struct tensor *values);
 
 END_C

@@ -39,6 +39,12 @@ static const struct toy_spec specs[] = {
     /* Long sums, which go round a GPU's ring of weights more than once. */
     {{SIZES(21, 2312, 8, 1, 1, 8), .layer_count = 2}, .dtype = SLUICE_BF16},
     {{SIZES(40, 32, 2312, 4, 1, 6), .layer_count = 2}, .dtype = SLUICE_BF16},
+    /* The same for experts, so few that each gets many rows. */
+    {{SIZES(40, 32, 0, 1, 1, 8), .layer_count = 1, .experts = {3, 2, 2080, false}},
+     .is_mxfp4 = true},
+    {{SIZES(40, 40, 0, 1, 1, 8), .layer_count = 1, .experts = {3, 2, 1064, true}},
+     .dtype = SLUICE_BF16,
+     .has_biases = true},
 };
 
 static uint32_t token_at(const struct toy *toy, uint32_t slot, uint32_t position)

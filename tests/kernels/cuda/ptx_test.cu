@@ -203,6 +203,25 @@ void pairs_round_to_nearest_even(void **state)
     }
 }
 
+/* The lanes' own numbers at bits 6 to 10: zero, a subnormal, and the smallest normal values. */
+__device__ void scale_up_and_down(exchange &memory, uint32_t lane)
+{
+    uint32_t tiny = lane << 6;
+    memory.words[lane][0] =
+        multiply_bf16_pairs(tiny << 16 | tiny, pack_pair<SLUICE_BF16>(0x1p127f, -0.25f));
+}
+
+void products_of_pairs_keep_subnormals(void **state)
+{
+    exchange memory = {};
+    run_warp<scale_up_and_down>(state, memory);
+    for (uint32_t lane = 0; lane < WARP_LANES; lane++) {
+        float tiny = bf16_to_float(lane << 6);
+        uint16_t want[] = {bf16_from_float(tiny * 0x1p127f), bf16_from_float(tiny * -0.25f)};
+        assert_int_equal(memory.words[lane][0], pair_at(want, 0, 1));
+    }
+}
+
 __device__ void approximate(exchange &memory, uint32_t lane)
 {
     memory.reals[lane][0] = fast_exp2(memory.inputs[lane]);
@@ -254,6 +273,7 @@ int main()
         cmocka_unit_test(lanes_trade_values_and_count),
         cmocka_unit_test(pairs_round_to_nearest_even<SLUICE_BF16>),
         cmocka_unit_test(pairs_round_to_nearest_even<SLUICE_FP16>),
+        cmocka_unit_test(products_of_pairs_keep_subnormals),
         cmocka_unit_test(fast_functions_keep_their_bounds),
     };
     return cmocka_run_group_tests(tests, open_gpu, close_gpu);

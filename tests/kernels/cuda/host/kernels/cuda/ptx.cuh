@@ -185,3 +185,9 @@ float2 unpack_pair(uint32_t pair)
     auto widen = TYPE == SLUICE_BF16 ? bf16_to_float : fp16_to_float;
     return {widen(pair & 0xffff), widen(pair >> 16)};
 }
+
+inline uint32_t multiply_bf16_pairs(uint32_t a, uint32_t b)
+{
+    float2 left = unpack_pair<SLUICE_BF16>(a), right = unpack_pair<SLUICE_BF16>(b);
+    return pack_pair<SLUICE_BF16>(left.x * right.x, left.y * right.y);
+}

@@ -2,6 +2,7 @@
 #include "kernels/cuda/attention.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cuda/attention_call.h"
 #include "kernels/cuda/device.h"
@@ -14,13 +15,15 @@ enum { FIRST_SPLIT_KEYS = 128, SPLITS_PER_DOUBLING = 8, MOST_SPLIT_ELEMENTS = 1 
 /* Pieces of work for each resident block, so that the last ones to end are short. */
 enum { PIECES_PER_BLOCK = 2 };
 
+/* The decode, the prefill and the shared work, in that order. */
 struct batch_image {
-    struct attention_batch batch;
+    struct attention_batch decode, shared;
     struct attention_work work[];
 };
 
 struct staging {
-    struct batch_image *image; /* pinned */
+    struct batch_image *image;   /* pinned */
+    struct plan_member *members; /* pinned */
     struct gpu_event *copied;
 };
 
@@ -30,6 +33,7 @@ struct cuda_plan {
     uint32_t decode_blocks;          /* the persistent grid */
     uint32_t decode_blocks_per_work; /* each KV head takes one, or more for a large group */
     struct batch_image *image;       /* device */
+    struct plan_member *members;     /* device */
     struct attention_scratch scratch;
     struct staging stagings[STAGING_COUNT];
     uint32_t next_staging;
@@ -57,7 +61,7 @@ static bool init_lists(struct cuda_plan *plan, const struct sluice_plan_options 
     uint32_t group_size = options->query_heads / options->format.kv_heads;
     uint32_t block_rows = DECODE_BLOCK_ROWS(head_size, group_size);
     plan->decode_blocks =
-        plan->device->properties.multiprocessors * DECODE_RESIDENT_BLOCKS(head_size);
+        plan->device->properties.multiprocessors * DECODE_RESIDENT_BLOCKS(head_size, block_rows);
     plan->decode_blocks_per_work = options->format.kv_heads * DIVIDE_UP(group_size, block_rows);
     uint32_t decode_rows = MAX(block_rows / group_size, 1);
     struct plan_policy policy = {
@@ -65,8 +69,10 @@ static bool init_lists(struct cuda_plan *plan, const struct sluice_plan_options 
                  SPLITS_PER_DOUBLING},
         .decode_rows = decode_rows,
         .prefill_rows = has_prefill_kernel(options) ? PREFILL_BLOCK_ROWS(head_size) : decode_rows,
+        .shared_rows = SHARED_BLOCK_ROWS(head_size) / group_size,
         .shares = DIVIDE_UP(PIECES_PER_BLOCK * plan->decode_blocks, plan->decode_blocks_per_work),
     };
+    if (policy.shared_rows < 2) policy.shared_rows = 0; /* one row's heads fill a block */
     return plan_init(&plan->base, &plan->device->base, options, &policy);
 }
 
@@ -74,16 +80,19 @@ static bool init_images(struct cuda_plan *plan)
 {
     struct gpu *gpu = plan->device->gpu;
     struct error *error = &plan->device->base.error;
-    size_t bytes =
-        image_bytes((size_t)plan->base.decode.work_capacity + plan->base.prefill.work_capacity);
+    size_t bytes = image_bytes((size_t)plan->base.decode.work_capacity +
+                               plan->base.prefill.work_capacity + plan->base.shared.work_capacity);
+    size_t member_bytes = plan->base.options.max_sequences * sizeof *plan->members;
     for (uint32_t i = 0; i < STAGING_COUNT; i++) {
         struct staging *staging = &plan->stagings[i];
         staging->image = gpu_alloc_pinned(gpu, bytes, error);
+        staging->members = gpu_alloc_pinned(gpu, member_bytes, error);
         staging->copied = gpu_event_create(gpu, error);
-        if (!staging->image || !staging->copied) return false;
+        if (!staging->image || !staging->members || !staging->copied) return false;
     }
     plan->image = gpu_alloc(gpu, bytes, error);
-    return plan->image != NULL;
+    plan->members = gpu_alloc(gpu, member_bytes, error);
+    return plan->image && plan->members;
 }
 
 /* One allocation, which `scratch.accumulators` owns. */
@@ -129,8 +138,10 @@ void cuda_plan_destroy(struct sluice_plan *base)
     struct gpu *gpu = plan->device->gpu;
     gpu_free(gpu, plan->scratch.accumulators);
     gpu_free(gpu, plan->image);
+    gpu_free(gpu, plan->members);
     for (uint32_t i = 0; i < STAGING_COUNT; i++) {
         gpu_free_pinned(gpu, plan->stagings[i].image);
+        gpu_free_pinned(gpu, plan->stagings[i].members);
         gpu_event_destroy(gpu, plan->stagings[i].copied);
     }
     plan_release(base);
@@ -141,6 +152,11 @@ static void copy_work(struct attention_work *to, const struct plan_list *list)
 {
     for (uint32_t i = 0; i < list->work_count; i++)
         to[i] = (struct attention_work){list->tiles[list->work[i].tile], list->work[i]};
+}
+
+bool cuda_plan_shares(const struct sluice_plan *plan)
+{
+    return plan->shared.work_count > 0;
 }
 
 bool cuda_plan_set(struct sluice_plan *base, const struct sluice_batch *batch)
@@ -155,20 +171,40 @@ bool cuda_plan_set(struct sluice_plan *base, const struct sluice_batch *batch)
     uint32_t work_count = base->decode.work_count + base->prefill.work_count;
     plan->prefill_work_count = has_prefill_kernel(&base->options) ? base->prefill.work_count : 0;
     plan->decode_work_count = work_count - plan->prefill_work_count;
-    staging->image->batch = (struct attention_batch){base->grid, base->reach_left,
-                                                     base->reach_right, plan->decode_work_count};
-    copy_work(staging->image->work, &base->decode);
-    copy_work(staging->image->work + base->decode.work_count, &base->prefill);
-    gpu_copy(gpu, plan->image, staging->image, image_bytes(work_count));
+    struct batch_image *image = staging->image;
+    image->decode = image->shared = (struct attention_batch){
+        base->grid, base->reach_left, base->reach_right, 0, plan->decode_work_count};
+    image->shared.first_work = work_count;
+    image->shared.work_count = base->shared.work_count;
+    copy_work(image->work, &base->decode);
+    copy_work(image->work + base->decode.work_count, &base->prefill);
+    copy_work(image->work + work_count, &base->shared);
+    gpu_copy(gpu, plan->image, image, image_bytes(work_count + base->shared.work_count));
+    if (cuda_plan_shares(base)) {
+        size_t bytes = base->member_count * sizeof *base->members;
+        gpu_copy(gpu, plan->members, memcpy(staging->members, base->members, bytes), bytes);
+    }
     gpu_event_record(gpu, staging->copied);
     return cuda_device_check(plan->device);
+}
+
+static bool launch_shared(const struct cuda_plan *plan, struct attention_call call)
+{
+    call.batch = &plan->image->shared;
+    call.members = plan->members;
+    call.blocks_per_head = divisor_of(1);
+    call.blocks_per_work = call.format.kv_heads;
+    uint32_t head_size = call.format.head_size;
+    uint32_t resident = DECODE_RESIDENT_BLOCKS(head_size, SHARED_BLOCK_ROWS(head_size));
+    return launch_decode(plan->base.device, &call,
+                         plan->device->properties.multiprocessors * resident);
 }
 
 /* Adds the plan's part to `call`, and runs it. */
 static bool launch_call(struct cuda_plan *plan, struct attention_call *call)
 {
     const struct sluice_plan_options *options = &plan->base.options;
-    call->batch = &plan->image->batch;
+    call->batch = &plan->image->decode;
     call->scratch = plan->scratch;
     call->format = options->format;
     call->query_heads = options->query_heads;
@@ -176,6 +212,9 @@ static bool launch_call(struct cuda_plan *plan, struct attention_call *call)
     call->group_size = divisor_of(options->query_heads / options->format.kv_heads);
 
     call->work = plan->image->work;
+    if (cuda_plan_shares(&plan->base) && !call->accumulates && !launch_shared(plan, *call))
+        return false;
+
     call->blocks_per_head = divisor_of(plan->decode_blocks_per_work / options->format.kv_heads);
     call->blocks_per_work = plan->decode_blocks_per_work;
     if (plan->decode_work_count && !launch_decode(plan->base.device, call, plan->decode_blocks))

@@ -1,9 +1,10 @@
 /* Attention on CUDA: the entries of `device_ops`, and the layout of a page.
  *
- * For CUDA graphs: while no sequence of a plan's batch has more than one query, cuda_attend() is
- * one launch whose shape and arguments do not depend on the batch, since the kernel reads its work
- * from device memory. Capture it with such a batch of at least one row. Then call cuda_plan_set(),
- * outside the graph, before each replay. It reads and writes the batch's own rows and no others. */
+ * For CUDA graphs: while no sequence of a plan's batch has more than one query, the launches of
+ * cuda_attend() depend on nothing in the batch but cuda_plan_shares(), since the kernel reads its
+ * work from device memory. Capture it with such a batch of at least one row. Then call
+ * cuda_plan_set(), outside the graph, before each replay. It reads and writes the batch's own rows
+ * and no others. */
 #pragma once
 
 #include "kernels/device.h"
@@ -38,6 +39,9 @@ void cuda_plan_destroy(struct sluice_plan *plan);
 /* Queues one copy from pinned memory, behind the calls that use the batch before. It waits only if
  * the copy of three calls ago is still queued, so two steps in flight never make it wait. */
 bool cuda_plan_set(struct sluice_plan *plan, const struct sluice_batch *batch);
+
+/* Whether the batch has keys that rows share, which take a launch of their own. */
+bool cuda_plan_shares(const struct sluice_plan *plan);
 
 /* Fastest for queries and outputs of the pages' type, in rows that start on 16 bytes. */
 bool cuda_attend(struct sluice_plan *plan, const struct sluice_input *input,

@@ -15,6 +15,7 @@ static inline uint32_t padded_head_size(uint32_t head_size)
  * another. These are the numbers of such packed rows in a block. */
 #define DECODE_BLOCK_ROWS(head_size, group_size)                                                   \
     ((head_size) <= 128 && (group_size) <= 8 ? 8u : 16u)
+#define SHARED_BLOCK_ROWS(head_size) ((head_size) <= 64 ? 32u : 16u)
 #define PREFILL_BLOCK_ROWS(head_size) ((head_size) <= 128 ? 128u : 64u)
 
 /* The accumulators of a wider head do not fit a warp's registers, so the decode kernel, which
@@ -27,12 +28,11 @@ struct attention_work {
     struct plan_work piece;
 };
 
-/* All that changes with the batch. In device memory, followed by the decode work and then the
- * prefill work. */
+/* All that changes with the batch, for one launch of the decode kernel. In device memory. */
 struct attention_batch {
     struct split_grid grid;
     uint32_t reach_left, reach_right;
-    uint32_t decode_work_count;
+    uint32_t first_work, work_count;
 };
 
 /* Device memory for the decode kernel. Its counters are 0 between launches. */
@@ -63,6 +63,7 @@ SHARED_INLINE uint32_t divide(uint32_t dividend, struct divisor divisor)
 struct attention_call {
     const struct attention_batch *batch;
     const struct attention_work *work;
+    const struct plan_member *members; /* only in the launch for shared tiles */
     struct attention_scratch scratch;
     struct sluice_kv_format format;
     uint32_t page_row_bytes;
@@ -81,7 +82,7 @@ struct attention_call {
 };
 
 /* How many blocks the decode kernel keeps running on a multiprocessor. */
-#define DECODE_RESIDENT_BLOCKS(head_size) ((head_size) <= 128 ? 3u : 2u)
+#define DECODE_RESIDENT_BLOCKS(head_size, rows) ((head_size) <= 128 && (rows) <= 16 ? 3u : 2u)
 
 bool launch_decode(struct sluice_device *device, const struct attention_call *call,
                    uint32_t block_count);

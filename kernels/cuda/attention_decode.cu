@@ -1,7 +1,8 @@
 /* Flash-decode. Persistent blocks draw pieces of work, each a run of keys for the packed rows of
  * one KV head. A block's warps divide the keys of each step. At the end of a split their states
  * fold into one, and that folds into the block's result. If a tile was cut into several pieces,
- * each writes its result as a partial, and the last block to arrive folds them in order. */
+ * each writes its result as a partial, and the last block to arrive folds them in order. Keys that
+ * several tiles share are a launch of their own before that, which only writes partials. */
 #include "kernels/cuda/attention_warp.cuh"
 #include "kernels/cuda/launch.cuh"
 
@@ -10,7 +11,7 @@ namespace
 
 template <sluice_dtype TYPE, uint32_t HEAD, uint32_t ROWS>
 struct decode {
-    static constexpr uint32_t RESIDENT_BLOCKS = DECODE_RESIDENT_BLOCKS(HEAD);
+    static constexpr uint32_t RESIDENT_BLOCKS = DECODE_RESIDENT_BLOCKS(HEAD, ROWS);
     /* Two steps of 32 KiB are in flight. */
     static constexpr uint32_t STAGES = 2, KEYS = 8192 / HEAD;
     /* Warps divide a wide head's columns too, each scoring the same keys. */
@@ -50,8 +51,8 @@ struct decode {
     DEVICE_METHOD decode(const attention_call &own_call, const attention_batch &own_batch,
                          uint32_t item)
         : call(own_call), batch(own_batch), shared(*shared_memory<memory>()),
-          work(call.work[item / call.blocks_per_work]), block_index(item % call.blocks_per_work),
-          block(call, work.tile, block_index)
+          work(call.work[batch.first_work + item / call.blocks_per_work]),
+          block_index(item % call.blocks_per_work), block(call, work.tile, block_index)
     {
     }
 
@@ -169,7 +170,7 @@ struct decode {
     /* Of a packed row, in the scratch's [partial row, query head] arrays. */
     DEVICE_METHOD size_t partial_index(uint32_t first_partial, uint32_t row) const
     {
-        size_t partial_row = first_partial + shared.rows[row].row - work.tile.first_row;
+        size_t partial_row = first_partial + shared.rows[row].partial;
         return partial_row * call.query_heads + shared.rows[row].head;
     }
 
@@ -183,19 +184,23 @@ struct decode {
         return reinterpret_cast<float2 *>(call.scratch.totals) + index;
     }
 
-    /* Returns whether the tile's other pieces have all written theirs. */
-    DEVICE_METHOD bool write_partial()
+    DEVICE_METHOD void write_partial()
     {
         for_each_slice([&](const softmax_slice &slice, uint32_t row, uint32_t column) {
             size_t index = partial_index(work.piece.partial, row);
             *partial_accumulator(index, column) = slice.accumulator;
             if (column == 0) *partial_total(index) = {slice.total.maximum, slice.total.sum};
         });
+    }
+
+    /* Whether the tile's other pieces have all written their partials. */
+    DEVICE_METHOD bool arrives_last()
+    {
         block_barrier();
         if (threadIdx.x == 0) {
             uint32_t *arrivals =
                 call.scratch.arrivals + work.piece.tile * call.blocks_per_work + block_index;
-            uint32_t last = work.tile.piece_count - 1;
+            uint32_t last = work.tile.piece_count - work.tile.shared_pieces - 1;
             device_fence();
             shared.arrived_last = atomic_count(arrivals, last) == last;
             device_fence();
@@ -240,15 +245,17 @@ struct decode {
     {
         /* Adding to a state takes no scratch: a tile's first piece does all of it. */
         bool is_whole = call.accumulates || work.piece.partial == PLAN_NO_PARTIAL;
-        if (is_whole && work.piece.partial != work.tile.first_partial) return;
+        if (is_whole && work.piece.partial != work.tile.first_partial + work.tile.shared_pieces)
+            return;
         walk_keys(is_whole ? key_range_meet(work.tile.keys, call.keys) : work.piece.keys);
         if (is_whole) {
             for_each_slice([&](const softmax_slice &slice, uint32_t row, uint32_t column) {
                 write_slice(slice, row, column);
             });
-        } else if (write_partial()) {
-            merge_partials();
+            return;
         }
+        write_partial();
+        if (!call.members && arrives_last()) merge_partials();
     }
 
     /* A block starts with the item of its own number. One ticket is drawn after each item, so the
@@ -270,7 +277,7 @@ __global__ void __launch_bounds__(ATTENTION_THREADS, Decode::RESIDENT_BLOCKS)
     decode_kernel(const __grid_constant__ attention_call call)
 {
     const attention_batch batch = *call.batch;
-    uint32_t item_count = batch.decode_work_count * call.blocks_per_work;
+    uint32_t item_count = batch.work_count * call.blocks_per_work;
     for (uint32_t item = blockIdx.x; item < item_count;
          item = Decode::next_item(call, item_count)) {
         Decode piece(call, batch, item);
@@ -287,9 +294,10 @@ bool launch_for_head(sluice_device *device, const attention_call &call, uint32_t
     if constexpr (HEAD < SLUICE_MAX_HEAD_SIZE)
         if (call.format.head_size > HEAD)
             return launch_for_head<TYPE, 2 * HEAD>(device, call, block_count);
-    if constexpr (ROWS < MMA_ROWS)
-        if (DECODE_BLOCK_ROWS(HEAD, call.group_size.value) > ROWS)
-            return launch_for_head<TYPE, HEAD, MMA_ROWS>(device, call, block_count);
+    uint32_t rows =
+        call.members ? SHARED_BLOCK_ROWS(HEAD) : DECODE_BLOCK_ROWS(HEAD, call.group_size.value);
+    if constexpr (ROWS < SHARED_BLOCK_ROWS(HEAD))
+        if (rows > ROWS) return launch_for_head<TYPE, HEAD, 2 * ROWS>(device, call, block_count);
     using kernel = decode<TYPE, HEAD, ROWS>;
     return launch<decode_kernel<kernel>>(
         device, {block_count, ATTENTION_THREADS, sizeof(typename kernel::memory)}, call);

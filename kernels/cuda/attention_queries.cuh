@@ -18,6 +18,7 @@ struct packed_row {
     int32_t position;
     float slope, sink;
     uint32_t row, head;
+    uint32_t partial; /* its partial row, less that of its piece of work */
 };
 
 /* Up to ROWS packed rows of a tile, all of one KV head. */
@@ -39,6 +40,13 @@ struct query_block {
     DEVICE_METHOD uint32_t row_in_tile(const attention_call &call, uint32_t i) const
     {
         return divide(first + i, call.group_size);
+    }
+
+    DEVICE_METHOD uint32_t row_in_batch(const attention_call &call, const plan_tile &tile,
+                                        uint32_t i) const
+    {
+        uint32_t row = tile.first_row + row_in_tile(call, i);
+        return call.members && i < count ? call.members[row].row : row;
     }
 
     DEVICE_METHOD uint32_t head(const attention_call &call, uint32_t i) const
@@ -74,7 +82,13 @@ struct query_block {
         if (i < count) {
             row.keys = keys(call, batch, tile, i, i);
             row.position = (int32_t)(tile.first_position + row_in_tile(call, i));
-            row.row = tile.first_row + row_in_tile(call, i);
+            row.partial = row_in_tile(call, i);
+            if (call.members) {
+                const plan_member &member = call.members[tile.first_row + row_in_tile(call, i)];
+                row.position = member.position;
+                row.partial = member.first_partial;
+            }
+            row.row = row_in_batch(call, tile, i);
             row.head = head(call, i);
             row.slope = call.input.alibi_slopes ? call.input.alibi_slopes[row.head] : 0;
             row.sink = sink_of(call.output, row.head);
@@ -94,7 +108,7 @@ struct query_block {
 #pragma unroll 1
         for (uint32_t i = threadIdx.x / COLUMNS; i < ROWS; i += ATTENTION_THREADS / COLUMNS) {
             uint32_t bytes = i < count ? chunk_bytes(call.format.head_size, column) : 0;
-            size_t index = rows_index(&rows, tile.first_row + row_in_tile(call, i), head(call, i)) +
+            size_t index = rows_index(&rows, row_in_batch(call, tile, i), head(call, i)) +
                            column * CHUNK_ELEMENTS;
             if (can_copy) {
                 copy_async(queries.at(i, column), (uint16_t *)rows.data + index, bytes);

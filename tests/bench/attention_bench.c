@@ -4,7 +4,8 @@
  *
  * A case is HEADS/KV_HEADSxHEAD_SIZE:BATCH, then any of ,window=KEYS ,shared=KEYS and ,sinks.
  * A batch is groups joined by +, each COUNTxKEYS for decode rows or COUNTpKEYS for causal prefills.
- * With `shared`, the first keys of all sequences are in the same pages.
+ * With `shared`, the first keys of all sequences are in the same pages. ,apart=KEYS is the same,
+ * but hides that from the plan.
  *
  *   attention_bench cuda 64/8x64:1x131072+31x4096,sinks 32/8x128:4p4096
  *
@@ -35,7 +36,7 @@ struct bench_case {
     struct sluice_batch batch;
     struct sluice_sequence sequences[MOST_SEQUENCES];
     uint32_t shared_keys, page_count;
-    bool has_sinks;
+    bool reads_apart, has_sinks;
 };
 
 struct bench {
@@ -180,6 +181,7 @@ static bool parse_case(const char *text, struct bench_case *problem)
         if (!parse_group(&text, count, problem)) return false;
     uint32_t window;
     if (take(&text, ",window=", &window)) problem->batch.reach_left = window - 1;
+    problem->reads_apart = take(&text, ",apart=", &problem->shared_keys);
     take(&text, ",shared=", &problem->shared_keys);
     problem->has_sinks = strcmp(text, ",sinks") == 0;
     return problem->page_count && (problem->has_sinks || !*text);
@@ -207,6 +209,9 @@ static void make_pages(struct bench *bench, const struct bench_case *problem)
     for (uint32_t i = 0; i < problem->page_count; i++)
         tables[i] = (uint32_t)(tables[i] * prime % count);
     bench->input.tables = device_copy_of(bench, tables, problem->page_count * sizeof *tables);
+    struct sluice_batch batch = problem->batch;
+    batch.host_tables = problem->reads_apart ? NULL : tables;
+    require(bench, sluice_plan_set(bench->plan, &batch));
     free(tables);
 
     bench->input.pages.page_stride = sluice_page_bytes(bench->device, &problem->options.format);
@@ -220,7 +225,7 @@ static void open_case(struct bench *bench, const struct bench_case *problem)
     static const float sinks[MOST_HEADS];
     const struct sluice_plan_options *options = &problem->options;
     bench->plan = sluice_plan_create(bench->device, options);
-    require(bench, bench->plan && sluice_plan_set(bench->plan, &problem->batch));
+    require(bench, bench->plan);
     size_t head_size = options->format.head_size, width = options->query_heads * head_size;
     size_t bytes = options->max_rows * width * sizeof(uint16_t);
     bench->input = (struct sluice_input){

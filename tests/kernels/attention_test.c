@@ -111,7 +111,7 @@ static void randomise_options(struct attention_case *problem, struct dice *dice)
     if (dice_one_in(dice, 2)) problem->reach_left = random_length(dice, 200);
     if (dice_one_in(dice, 4))
         problem->reach_right = dice_one_in(dice, 2) ? SLUICE_UNLIMITED : random_length(dice, 70);
-    if (dice_one_in(dice, 3)) problem->split_count = dice_between(dice, 1, 9);
+    if (dice_one_in(dice, 3)) problem->split_count = dice_between(dice, 1, 8);
     if (dice_one_in(dice, 4)) problem->softcap = dice_one_in(dice, 2) ? 1.5f : 50;
     problem->has_alibi = dice_one_in(dice, 4);
     problem->has_sinks = dice_one_in(dice, 2);

@@ -6,10 +6,13 @@ descriptor is left over, if memory grows, or if /health is slow.
 
 import argparse
 import asyncio
+import json
 import random
 import resource
+import shutil
 import statistics
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -20,11 +23,21 @@ from sluice_server import Server, serve
 from soak_clients import Crowd, known_cases
 
 ROOT = Path(__file__).parents[1]
+TINY_LLAMA = ROOT / "tests/fixtures/tiny-llama"
+# So little arithmetic that the load falls on the server, also under a sanitizer.
+SMALLER = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "num_key_value_heads": 1,
+}
 # A cache so small that sequences are preempted, and timeouts that stalled clients reach.
 SERVER_OPTIONS = (
     "--device=cpu",
+    "--load-format=dummy",
     "--threads=2",
-    "--kv-cache-memory-bytes=2M",
+    "--kv-cache-memory-bytes=384K",
     "--max-model-len=1024",
     "--head-timeout=15",
     "--body-timeout=15",
@@ -134,10 +147,15 @@ def soak(server: Server, arguments: argparse.Namespace) -> list[str]:
     return crowd.faults + leaks + ([] if arguments.no_bounds else misses)
 
 
+def write_model(folder: Path) -> None:
+    config = json.loads((TINY_LLAMA / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | SMALLER))
+    shutil.copy(TINY_LLAMA / "tokenizer.json", folder)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "build/test/bin/sluice")
-    parser.add_argument("--model", type=Path, default=ROOT / "tests/fixtures/tiny-llama")
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--connections", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
@@ -147,8 +165,10 @@ def main() -> int:
     arguments = parser.parse_args()
     _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
-    with serve(arguments.binary, arguments.model, *SERVER_OPTIONS) as server:
-        faults = soak(server, arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        write_model(Path(folder))
+        with serve(arguments.binary, folder, *SERVER_OPTIONS) as server:
+            faults = soak(server, arguments)
     print("\n".join([*faults[:20], f"FAILED: {len(faults)} faults"]) if faults else "passed")
     return 1 if faults else 0
 

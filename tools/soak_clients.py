@@ -61,9 +61,10 @@ def known_cases(server: Server, generator: random.Random) -> list[Case]:
         ending = generator.choices(TOKEN_IDS, k=generator.randrange(20))
         body = {
             "prompt": generator.choice(prefixes) + ending,
-            "max_tokens": generator.choice([1, 4, 16, 100]),
+            "max_tokens": generator.choice([1, 4, 16, 150]),
             "temperature": generator.choice([0, 1]),
             "seed": seed,
+            "ignore_eos": seed % 4 > 0,
             "logprobs": 0,
             "return_token_ids": True,
         }

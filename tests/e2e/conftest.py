@@ -55,6 +55,7 @@ def endless_model(tmp_path_factory: pytest.TempPathFactory) -> tuple[str, ...]:
     folder = tmp_path_factory.mktemp("endless")
     config = json.loads((TINY_LLAMA / "config.json").read_text())
     config |= {"max_position_embeddings": 2**20, "num_hidden_layers": 1, "num_key_value_heads": 1}
+    config |= {"num_attention_heads": 1, "hidden_size": 32, "intermediate_size": 32}
     (folder / "config.json").write_text(json.dumps(config))
     on_one_core = ("--device=cpu", "--threads=1")
     return str(folder), "--load-format=dummy", "--kv-cache-memory-bytes=300M", *on_one_core

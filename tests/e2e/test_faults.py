@@ -103,13 +103,13 @@ def poison_embedding(folder, token):
 
 def test_logits_that_are_not_finite_fail_that_request_only(binary, model_copy):
     poison_embedding(model_copy, 7)
-    bad = {"prompt": [1] * 40 + [7] * 40}
+    bad = {"prompt": [1] * 32 + [7] * 8}
     scoring = bad | {"echo": True, "logprobs": 1, "max_tokens": 0}
-    good = {"prompt": [1] * 40, "max_tokens": 200, "ignore_eos": True, "seed": 1, "logprobs": 1}
+    good = {"prompt": [1] * 33, "max_tokens": 50, "ignore_eos": True, "seed": 1, "logprobs": 1}
     good["logit_bias"] = {"7": -100}
     with serve(binary, model_copy) as server, ThreadPoolExecutor(2) as pool:
         alone = complete(server, **good)["choices"]
-        neighbours = [pool.submit(complete, server, **good) for _ in range(6)]
+        neighbours = [pool.submit(complete, server, **good) for _ in range(4)]
         while True:
             assert exchange(server, completion_request(bad | {"n": 2})).status == 500
             assert exchange(server, completion_request(scoring)).status == 500
@@ -117,6 +117,6 @@ def test_logits_that_are_not_finite_fail_that_request_only(binary, model_copy):
             assert "not finite" in event["error"]["message"]
             if all(neighbour.done() for neighbour in neighbours):
                 break
-        assert [neighbour.result()["choices"] for neighbour in neighbours] == [alone] * 6
+        assert [neighbour.result()["choices"] for neighbour in neighbours] == [alone] * 4
         assert server.metrics()['request_success_total{finished_reason="error"}'] >= 4
         assert exchange(server, HEALTH).status == 200

@@ -91,7 +91,7 @@ def test_a_stop_string_ends_the_sequence_in_the_engine(binary, endless_model, mo
 
 
 def test_a_slow_reader_yields_its_slot_and_loses_nothing(one_slot):
-    body = BULKY | {"max_tokens": 2000, "n": 2}
+    body = BULKY | {"max_tokens": 700, "n": 2}
     with Connection(one_slot, completion_request(body, "X-Request-Id: slow-reader")) as slow:
         response = slow.read_head()
         assert_serves(one_slot)

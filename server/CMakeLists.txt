@@ -24,7 +24,6 @@ add_library(sluice_server STATIC
   api/sampling_fields.c
   api/served_model.c
   api/stop_strings.c
-  api/utf8.c
   http/connection.c
   http/listener.c
   http/parser.c

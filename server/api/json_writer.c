@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <math.h>
 
-#include "server/api/utf8.h"
+#include "base/utf8.h"
 
 #define LOGPROB_OF_IMPOSSIBLE (-9999.0)
 

@@ -2,8 +2,8 @@
  * held back while it is part of a character, or may be the start of a stop string. */
 #pragma once
 
+#include "base/utf8.h"
 #include "server/api/request.h"
-#include "server/api/utf8.h"
 
 enum token_role {
     ROLE_NO_TOKEN,

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "server/api/utf8.h"
+#include "base/utf8.h"
 
 bool require_tokenizer(const struct served_model *model, const char *name, struct refusal *refusal)
 {

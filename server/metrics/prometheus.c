@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/api/utf8.h"
+#include "base/utf8.h"
 
 static bool has_bound(const struct histogram *histogram, size_t index)
 {

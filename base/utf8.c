@@ -1,4 +1,4 @@
-#include "server/api/utf8.h"
+#include "base/utf8.h"
 
 static const char REPLACEMENT[] = "\xef\xbf\xbd";
 

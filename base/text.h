@@ -21,6 +21,12 @@ static inline bool text_equal(struct text a, struct text b)
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
+static inline bool text_starts_with(struct text text, struct text start)
+{
+    struct text front = {text.data, start.length};
+    return text.length >= start.length && text_equal(front, start);
+}
+
 /* Makes `string` safe to print as one line on a terminal or in a log. */
 static inline void text_mask_controls(char *string)
 {

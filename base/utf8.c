@@ -1,12 +1,5 @@
 #include "base/utf8.h"
 
-static const char REPLACEMENT[] = "\xef\xbf\xbd";
-
-static bool is_continuation(uint8_t byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
 /* 0 if no character starts with `first`. */
 static unsigned character_bytes(uint8_t first)
 {
@@ -18,14 +11,14 @@ static unsigned character_bytes(uint8_t first)
 /* Table 3-7 of the Unicode Standard: no overlong form, no surrogate, nothing past U+10FFFF. */
 static bool may_follow(uint8_t first, unsigned index, uint8_t byte)
 {
-    if (!is_continuation(byte)) return false;
+    if (!utf8_is_continuation(byte)) return false;
     return index > 1 || !((first == 0xe0 && byte < 0xa0) || (first == 0xed && byte > 0x9f) ||
                           (first == 0xf0 && byte < 0x90) || (first == 0xf4 && byte > 0x8f));
 }
 
 void utf8_finish(struct utf8_decoder *decoder, struct buffer *out)
 {
-    if (decoder->count > 0) buffer_append_text(out, text_of(REPLACEMENT));
+    if (decoder->count > 0) buffer_append_text(out, text_of(UTF8_REPLACEMENT));
     decoder->count = 0;
 }
 
@@ -62,6 +55,6 @@ size_t utf8_count_characters(struct text text)
 {
     size_t count = 0;
     for (size_t i = 0; i < text.length; i++)
-        count += !is_continuation(text.data[i]);
+        count += !utf8_is_continuation(text.data[i]);
     return count;
 }

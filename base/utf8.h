@@ -7,6 +7,13 @@
 
 #include "base/buffer.h"
 
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
+
+static inline bool utf8_is_continuation(uint8_t byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
 /* A zeroed one is ready. */
 struct utf8_decoder {
     uint8_t bytes[4]; /* the start of a character */

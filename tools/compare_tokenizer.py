@@ -4,6 +4,7 @@ python tools/compare_tokenizer.py HuggingFaceTB/SmolLM2-135M-Instruct
 """
 
 import argparse
+import random
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from sluice_server import Server, serve
 from tokenizers import Tokenizer
 
 SHOWN_MAX = 10
+KEPT_SHARE = 0.8
 
 
 def load_reference(model: str) -> Tokenizer:
@@ -28,15 +30,18 @@ def load_reference(model: str) -> Tokenizer:
 
 
 def mismatches(server: Server, reference: Tokenizer, text: str) -> Iterator[str]:
+    """Also decodes the ids with some left out, which breaks characters."""
     for special in (False, True):
         want = reference.encode(text, add_special_tokens=special).ids
         got = server.post("/tokenize", {"prompt": text, "add_special_tokens": special})["tokens"]
         if got != want:
             yield f"{text!a} (add_special_tokens={special}) gave {got}, not {want}"
-    want_text = reference.decode(want, skip_special_tokens=False)
-    got_text = server.post("/detokenize", {"tokens": want})["prompt"]
-    if got_text != want_text:
-        yield f"{want} gave {got_text!a}, not {want_text!a}"
+    dice = random.Random(text)
+    for ids in (want, [token for token in want if dice.random() < KEPT_SHARE]):
+        want_text = reference.decode(ids, skip_special_tokens=False)
+        got_text = server.post("/detokenize", {"tokens": ids})["prompt"]
+        if got_text != want_text:
+            yield f"{ids} gave {got_text!a}, not {want_text!a}"
 
 
 def main() -> None:

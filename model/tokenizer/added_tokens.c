@@ -55,13 +55,9 @@ static const struct added_node *longest_at(const struct added_set *set, struct t
 
 uint32_t added_tokens_find(const struct added_tokens *added, struct text content)
 {
-    const struct added_set *sets[] = {&added->raw, &added->normalized};
-    for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        size_t end = 0;
-        const struct added_node *token = longest_at(sets[i], content, 0, &end);
-        if (token && end == content.length) return token->id;
-    }
-    return NO_TOKEN;
+    size_t end = 0;
+    const struct added_node *token = longest_at(&added->all, content, 0, &end);
+    return token && end == content.length ? token->id : NO_TOKEN;
 }
 
 uint32_t added_set_next(const struct added_set *set, struct added_search *search,
@@ -85,68 +81,98 @@ uint32_t added_set_next(const struct added_set *set, struct added_search *search
     return token->id;
 }
 
-static bool insert_token(struct added_tokens *added, const json_t *entry, uint32_t id,
-                         bool uses_nfc, struct error *error)
+struct reading {
+    struct added_tokens *added;
+    const json_t *vocab;
+    struct vocabulary *vocabulary;
+    const struct normalizer *normalizer;
+    struct normalizer_scratch scratch;
+    uint32_t next_id;
+};
+
+/* What is looked for in the text, and what the token decodes from. */
+static bool read_spelling(struct reading *reading, const json_t *entry, struct text *spelling,
+                          struct error *error)
 {
-    struct text content = component_text(json_object_get(entry, "content"));
-    struct added_node token = {
-        .ends_token = true,
-        .strips_left = component_option_is_set(entry, "lstrip"),
-        .strips_right = component_option_is_set(entry, "rstrip"),
-        .id = id,
-    };
-    bool is_normalized = component_option_is_set(entry, "normalized");
-    if (is_normalized && uses_nfc) {
-        struct buffer composed = {0};
-        unicode_nfc(content, &composed);
-        bool is_composed = text_equal(content, buffer_text(&composed));
-        buffer_free(&composed);
-        if (!is_composed) return FAIL(error, "normalized is set, but the content is not in NFC");
+    *spelling = component_text(json_object_get(entry, "content"));
+    return !component_option_is_set(entry, "normalized") ||
+           normalizer_apply(reading->normalizer, spelling, &reading->scratch) ||
+           FAIL_NO_MEMORY(error);
+}
+
+static bool make_room(struct reading *reading, const json_t *list, struct error *error)
+{
+    size_t all_bytes = 0, raw_bytes = 0, normalized_bytes = 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *entry = json_array_get(list, i);
+        struct text spelling;
+        if (!read_spelling(reading, entry, &spelling, error)) return false;
+        all_bytes += json_string_length(json_object_get(entry, "content"));
+        if (component_option_is_set(entry, "normalized"))
+            normalized_bytes += spelling.length;
+        else
+            raw_bytes += spelling.length;
     }
-    set_insert(is_normalized ? &added->normalized : &added->raw, content, token);
-    return true;
+    struct added_tokens *added = reading->added;
+    return (set_init(&added->all, all_bytes) && set_init(&added->raw, raw_bytes) &&
+            set_init(&added->normalized, normalized_bytes)) ||
+           FAIL_NO_MEMORY(error);
 }
 
 /* Like the tokenizers library, this does not read an entry's "id": a token keeps the id that it has
  * in the vocabulary, or takes the next one. */
-static bool read_token(struct added_tokens *added, const json_t *entry, const json_t *vocab,
-                       uint32_t *next_id, bool uses_nfc, struct vocabulary *vocabulary,
-                       struct error *error)
+static bool choose_id(struct reading *reading, struct text content, uint32_t *id,
+                      struct error *error)
 {
-    struct text content = component_text(json_object_get(entry, "content"));
+    const json_t *known = json_object_getn(reading->vocab, content.data, content.length);
+    *id = known ? json_integer_value(known) : added_tokens_find(reading->added, content);
+    if (*id != NO_TOKEN) return true;
+    *id = reading->next_id++;
+    return vocabulary_key(reading->vocabulary, *id).length == 0 ||
+           FAIL(error, "id %u already belongs to another token", *id);
+}
+
+static bool read_token(struct reading *reading, const json_t *entry, struct error *error)
+{
+    struct text content = component_text(json_object_get(entry, "content")), spelling;
     if (content.length == 0 || content.length > CONTENT_BYTES_MAX)
         return FAIL(error, "content must be a string of 1 to %d bytes", CONTENT_BYTES_MAX);
-    if (!component_forbid_option(entry, "single_word", error)) return false;
-    const json_t *known = json_object_getn(vocab, content.data, content.length);
-    uint32_t id = known ? json_integer_value(known) : added_tokens_find(added, content);
-    if (id == NO_TOKEN) {
-        id = (*next_id)++;
-        if (vocabulary_bytes(vocabulary, id).length)
-            return FAIL(error, "id %u already belongs to another token", id);
-    }
-    return vocabulary_add(vocabulary, id, content, component_option_is_set(entry, "special"),
-                          error) &&
-           insert_token(added, entry, id, uses_nfc, error);
+    struct added_node token = {
+        .ends_token = true,
+        .strips_left = component_option_is_set(entry, "lstrip"),
+        .strips_right = component_option_is_set(entry, "rstrip"),
+    };
+    if (!component_forbid_option(entry, "single_word", error) ||
+        !choose_id(reading, content, &token.id, error) ||
+        !read_spelling(reading, entry, &spelling, error))
+        return false;
+    struct added_tokens *added = reading->added;
+    set_insert(&added->all, content, token);
+    set_insert(component_option_is_set(entry, "normalized") ? &added->normalized : &added->raw,
+               spelling, token);
+    return vocabulary_add(reading->vocabulary, token.id, spelling,
+                          component_option_is_set(entry, "special"), error);
 }
 
 bool added_tokens_load(struct added_tokens *added, const json_t *list, const json_t *vocab,
-                       bool uses_nfc, struct vocabulary *vocabulary, struct error *error)
+                       const struct normalizer *normalizer, struct vocabulary *vocabulary,
+                       struct error *error)
 {
     if (list && !json_is_array(list)) return FAIL(error, "not a list");
-    size_t content_bytes = 0;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        content_bytes += json_string_length(json_object_get(json_array_get(list, i), "content"));
-    if (!set_init(&added->raw, content_bytes) || !set_init(&added->normalized, content_bytes))
-        return FAIL_NO_MEMORY(error);
-    uint32_t next_id = json_object_size(vocab);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (read_token(added, json_array_get(list, i), vocab, &next_id, uses_nfc, vocabulary,
-                       error))
-            continue;
-        error_prefix(error, "entry %zu", i);
-        return false;
+    struct reading reading = {
+        .added = added,
+        .vocab = vocab,
+        .vocabulary = vocabulary,
+        .normalizer = normalizer,
+        .next_id = json_object_size(vocab),
+    };
+    bool ok = make_room(&reading, list, error);
+    for (size_t i = 0; ok && i < json_array_size(list); i++) {
+        ok = read_token(&reading, json_array_get(list, i), error);
+        if (!ok) error_prefix(error, "entry %zu", i);
     }
-    return true;
+    normalizer_scratch_free(&reading.scratch);
+    return ok;
 }
 
 static void set_free(struct added_set *set)
@@ -157,6 +183,7 @@ static void set_free(struct added_set *set)
 
 void added_tokens_free(struct added_tokens *added)
 {
+    set_free(&added->all);
     set_free(&added->raw);
     set_free(&added->normalized);
 }

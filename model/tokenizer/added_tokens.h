@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "model/tokenizer/normalizer.h"
 #include "model/tokenizer/vocabulary.h"
 
 /* A trie. Node 0 is the root. */
@@ -16,12 +17,14 @@ struct added_set {
 struct added_tokens {
     struct added_set raw;        /* looked for first */
     struct added_set normalized; /* looked for in the rest, once that is normalized */
+    struct added_set all;        /* as the file writes them */
 };
 
 /* Reads the file's "added_tokens" and enters them in `vocabulary`, which was loaded from `vocab`.
  * Free it even on failure. */
 MUST_USE bool added_tokens_load(struct added_tokens *added, const json_t *list, const json_t *vocab,
-                                bool uses_nfc, struct vocabulary *vocabulary, struct error *error);
+                                const struct normalizer *normalizer, struct vocabulary *vocabulary,
+                                struct error *error);
 void added_tokens_free(struct added_tokens *added);
 
 /* The id of the token that is written as `content`, or NO_TOKEN. */

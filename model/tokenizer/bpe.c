@@ -5,6 +5,9 @@
 #include "model/tokenizer/component.h"
 
 #define NO_SYMBOL UINT32_MAX
+#define NO_MERGE ((uint64_t)PAIR_ABSENT << 32)
+
+enum { WINDOW_LETTERS = 64, OVERLAP_TOKENS = 2 };
 
 /* A merge is written as "a b" or as ["a", "b"]. */
 static bool split_merge(const json_t *merge, struct text halves[2])
@@ -30,7 +33,7 @@ static bool read_merge(struct bpe *bpe, const json_t *merge, uint32_t rank, stru
     joined->length = 0;
     for (size_t i = 0; i < 2; i++) {
         size_t start = joined->length;
-        if (!vocabulary_unspell(halves[i], joined)) return false;
+        if (!decoder_unspell(bpe->vocabulary->decoder, halves[i], joined)) return false;
         struct text half = {joined->data + start, joined->length - start};
         ids[i] = vocabulary_find(bpe->vocabulary, half);
         if (ids[i] == NO_TOKEN) return false;
@@ -61,17 +64,8 @@ bool bpe_load(struct bpe *bpe, const json_t *model, const struct vocabulary *voc
 {
     bpe->vocabulary = vocabulary;
     bpe->ignore_merges = component_option_is_set(model, "ignore_merges");
-    bool lacks_a_byte = false;
-    for (size_t i = 0; i < COUNT_OF(bpe->byte_ids); i++) {
-        char byte = (char)i;
-        bpe->byte_ids[i] = vocabulary_find(vocabulary, (struct text){&byte, 1});
-        lacks_a_byte |= bpe->byte_ids[i] == NO_TOKEN;
-    }
-    /* These two have no effect when every byte has a token. */
-    if (lacks_a_byte && !(component_forbid_option(model, "byte_fallback", error) &&
-                          component_forbid_option(model, "unk_token", error)))
-        return false;
-    return component_forbid_option(model, "dropout", error) &&
+    return alphabet_load(&bpe->alphabet, model, vocabulary, error) &&
+           component_forbid_option(model, "dropout", error) &&
            component_forbid_option(model, "continuing_subword_prefix", error) &&
            component_forbid_option(model, "end_of_word_suffix", error) &&
            read_merges(bpe, json_object_get(model, "merges"), error);
@@ -85,112 +79,132 @@ void bpe_free(struct bpe *bpe)
 
 struct symbol {
     uint32_t id;
-    uint32_t rank; /* of its merge with the next symbol, or PAIR_ABSENT */
     uint32_t previous, next;
 };
 
-/* A word being merged: a linked list of symbols, and a binary min-heap of `rank << 32 | index`.
- * An entry whose rank is no longer its symbol's is skipped when it comes up. */
+/* A window being merged: a linked list of symbols, and a tournament tree, which unlike a heap has
+ * no branch to mispredict. Node `count + index` holds `rank << 32 | index` for the merge of that
+ * symbol with the next. Every node above holds the lesser of its children, so node 1 is the best.
+ */
 struct merging {
     const struct bpe *bpe;
     struct symbol *symbols;
-    uint64_t *queue;
-    size_t queued;
+    uint64_t *tree;
+    size_t count;
 };
 
-/* Puts `entry` in the free slot `hole`, or above it. */
-static void queue_sift_up(uint64_t *queue, size_t hole, uint64_t entry)
+static uint64_t rank_symbol(const struct merging *window, uint32_t index)
 {
-    for (; hole > 0 && queue[(hole - 1) / 2] > entry; hole = (hole - 1) / 2)
-        queue[hole] = queue[(hole - 1) / 2];
-    queue[hole] = entry;
+    const struct symbol *symbol = &window->symbols[index];
+    if (symbol->next == NO_SYMBOL) return NO_MERGE;
+    uint32_t rank = pair_map_get(&window->bpe->ranks, symbol->id, window->symbols[symbol->next].id);
+    return (uint64_t)rank << 32 | index;
 }
 
-static uint64_t queue_pop(struct merging *word)
+static void set_leaf(struct merging *window, uint32_t index, uint64_t entry)
 {
-    uint64_t *queue = word->queue, lowest = queue[0];
-    size_t last = --word->queued, hole = 0;
-    for (size_t child = 1; child < last; hole = child, child = 2 * hole + 1) {
-        child += queue[child + 1] < queue[child];
-        queue[hole] = queue[child];
+    for (size_t node = window->count + index; node > 1; node /= 2) {
+        window->tree[node] = entry;
+        entry = MIN(entry, window->tree[node ^ 1]);
     }
-    queue_sift_up(queue, hole, queue[last]);
-    return lowest;
+    window->tree[1] = entry;
 }
 
-static void rank_symbol(struct merging *word, uint32_t index)
+static void merge_best(struct merging *window)
 {
-    struct symbol *symbol = &word->symbols[index];
-    symbol->rank = symbol->next == NO_SYMBOL ? PAIR_ABSENT
-                                             : pair_map_get(&word->bpe->ranks, symbol->id,
-                                                            word->symbols[symbol->next].id);
-    if (symbol->rank != PAIR_ABSENT)
-        queue_sift_up(word->queue, word->queued++, (uint64_t)symbol->rank << 32 | index);
+    uint32_t index = (uint32_t)window->tree[1], rank = window->tree[1] >> 32;
+    struct symbol *symbol = &window->symbols[index];
+    set_leaf(window, symbol->next, NO_MERGE);
+    symbol->id = window->bpe->merged_ids[rank];
+    symbol->next = window->symbols[symbol->next].next;
+    if (symbol->next != NO_SYMBOL) window->symbols[symbol->next].previous = index;
+    if (symbol->previous != NO_SYMBOL)
+        set_leaf(window, symbol->previous, rank_symbol(window, symbol->previous));
+    set_leaf(window, index, rank_symbol(window, index));
 }
 
-static void merge_with_next(struct merging *word, uint32_t index)
+/* Returns the merged list, which starts at index 0, or NULL when memory runs out. */
+static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *letters,
+                                         uint32_t count, struct bpe_scratch *scratch)
 {
-    struct symbol *symbol = &word->symbols[index], *absorbed = &word->symbols[symbol->next];
-    symbol->id = word->bpe->merged_ids[symbol->rank];
-    symbol->next = absorbed->next;
-    absorbed->rank = PAIR_ABSENT;
-    if (symbol->next != NO_SYMBOL) word->symbols[symbol->next].previous = index;
-    if (symbol->previous != NO_SYMBOL) rank_symbol(word, symbol->previous);
-    rank_symbol(word, index);
-}
-
-static uint32_t list_symbols(const struct bpe *bpe, struct text word, struct symbol *symbols)
-{
-    uint32_t count = 0;
-    for (size_t i = 0; i < word.length; i++) {
-        uint32_t id = bpe->byte_ids[(unsigned char)word.data[i]];
-        if (id == NO_TOKEN) continue;
-        symbols[count] =
-            (struct symbol){.id = id, .previous = count ? count - 1 : NO_SYMBOL, .next = count + 1};
-        count++;
-    }
-    if (count) symbols[count - 1].next = NO_SYMBOL;
-    return count;
-}
-
-static void encode_by_merging(const struct bpe *bpe, struct text text, struct bpe_scratch *scratch,
-                              struct buffer *ids)
-{
-    scratch->symbols.length = scratch->queue.length = 0;
-    /* The queue starts with under one entry a byte, and each merge takes one and adds two. */
-    struct merging word = {
+    scratch->symbols.length = scratch->tree.length = 0;
+    struct merging window = {
         .bpe = bpe,
-        .symbols = buffer_extend(&scratch->symbols, text.length * sizeof *word.symbols),
-        .queue = buffer_extend(&scratch->queue, 2 * text.length * sizeof *word.queue),
+        .symbols = buffer_extend(&scratch->symbols, count * sizeof *window.symbols),
+        .tree = buffer_extend(&scratch->tree, count * sizeof *window.tree * 2),
+        .count = count,
     };
-    if (!word.symbols || !word.queue) {
-        ids->failed = true;
-        return;
-    }
-    uint32_t count = list_symbols(bpe, text, word.symbols);
+    if (!window.symbols || !window.tree) return NULL;
     for (uint32_t index = 0; index < count; index++)
-        rank_symbol(&word, index);
-    while (word.queued) {
-        uint64_t entry = queue_pop(&word);
-        uint32_t index = (uint32_t)entry;
-        if (word.symbols[index].rank == entry >> 32) merge_with_next(&word, index);
+        window.symbols[index] = (struct symbol){
+            .id = letters[index],
+            .previous = index ? index - 1 : NO_SYMBOL,
+            .next = index + 1 < count ? index + 1 : NO_SYMBOL,
+        };
+    for (uint32_t index = 0; index < count; index++)
+        window.tree[window.count + index] = rank_symbol(&window, index);
+    for (size_t node = count - 1; node > 0; node--)
+        window.tree[node] = MIN(window.tree[2 * node], window.tree[2 * node + 1]);
+    while (window.tree[1] < NO_MERGE)
+        merge_best(&window);
+    return window.symbols;
+}
+
+/* A word can be a whole document, so it is merged a window at a time, which keeps the time linear
+ * and the work in cache. Each window starts a few tokens back. If the first of those comes out as
+ * before, the result is exact: the earliest merge across a boundary depends only on the two tokens
+ * beside it, and every two neighbours were made together in one window. If not, it goes further
+ * back. */
+static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t count,
+                       struct bpe_scratch *scratch, struct buffer *ids)
+{
+    struct buffer *starts = &scratch->starts; /* of the word's tokens so far, in letters */
+    starts->length = 0;
+    size_t word_start = ids->length, overlap = OVERLAP_TOKENS;
+    for (uint32_t reached = 0; reached < count;) {
+        size_t kept = starts->length / sizeof(uint32_t);
+        kept -= MIN(kept, overlap);
+        size_t kept_bytes = kept * sizeof(uint32_t);
+        uint32_t start = kept ? ((const uint32_t *)starts->data)[kept] : 0;
+        uint32_t end = reached + MIN(count - reached, MAX(WINDOW_LETTERS, reached - start));
+        const struct symbol *symbols = merge_window(bpe, letters + start, end - start, scratch);
+        if (!symbols) return false;
+        if (kept && symbols[0].id != ((const uint32_t *)(ids->data + word_start))[kept]) {
+            overlap *= 2;
+            continue;
+        }
+        starts->length = kept_bytes;
+        ids->length = word_start + kept_bytes;
+        for (uint32_t index = 0; index != NO_SYMBOL; index = symbols[index].next) {
+            buffer_append(ids, &symbols[index].id, sizeof(uint32_t));
+            if (end < count) buffer_append(starts, &(uint32_t){start + index}, sizeof(uint32_t));
+        }
+        if (ids->failed || starts->failed) return false;
+        reached = end;
+        overlap = OVERLAP_TOKENS;
     }
-    for (uint32_t index = 0; index < count; index = word.symbols[index].next)
-        buffer_append(ids, &word.symbols[index].id, sizeof(uint32_t));
+    return true;
 }
 
 void bpe_encode(const struct bpe *bpe, struct text word, struct bpe_scratch *scratch,
                 struct buffer *ids)
 {
     uint32_t whole = bpe->ignore_merges ? vocabulary_find(bpe->vocabulary, word) : NO_TOKEN;
-    if (whole == NO_TOKEN)
-        encode_by_merging(bpe, word, scratch, ids);
-    else
+    if (whole != NO_TOKEN) {
         buffer_append(ids, &whole, sizeof whole);
+        return;
+    }
+    scratch->letters.length = 0;
+    uint32_t *letters = buffer_extend(&scratch->letters, word.length * sizeof *letters);
+    if (!letters ||
+        !merge_word(bpe, letters, alphabet_spell(&bpe->alphabet, word, letters), scratch, ids))
+        ids->failed = true;
 }
 
 void bpe_scratch_free(struct bpe_scratch *scratch)
 {
+    buffer_free(&scratch->letters);
     buffer_free(&scratch->symbols);
-    buffer_free(&scratch->queue);
+    buffer_free(&scratch->tree);
+    buffer_free(&scratch->starts);
 }

@@ -1,21 +1,19 @@
 /* Byte-pair encoding of one word: the pair of lowest rank merges first, the leftmost on a tie. */
 #pragma once
 
-#include <limits.h>
-
-#include "model/tokenizer/vocabulary.h"
+#include "model/tokenizer/alphabet.h"
 
 struct bpe {
     const struct vocabulary *vocabulary;
-    uint32_t byte_ids[UCHAR_MAX + 1]; /* NO_TOKEN for a byte that the vocabulary lacks */
-    struct pair_map ranks;            /* by the ids of two neighbours */
-    uint32_t *merged_ids;             /* by rank */
-    bool ignore_merges;               /* a word that is in the vocabulary stays whole */
+    struct alphabet alphabet;
+    struct pair_map ranks; /* by the ids of two neighbours */
+    uint32_t *merged_ids;  /* by rank */
+    bool ignore_merges;    /* a word that is in the vocabulary stays whole */
 };
 
 /* Memory that one thread reuses from word to word; a zeroed one is ready. */
 struct bpe_scratch {
-    struct buffer symbols, queue;
+    struct buffer letters, symbols, tree, starts;
 };
 
 /* Reads the merges and options of `model`, and borrows `vocabulary`. Free it even on failure. */
@@ -23,7 +21,7 @@ MUST_USE bool bpe_load(struct bpe *bpe, const json_t *model, const struct vocabu
                        struct error *error);
 void bpe_free(struct bpe *bpe);
 
-/* Appends ids in O(n log n) time, or sets `ids->failed`. A byte with no token is left out. */
+/* Appends ids, or sets `ids->failed`. */
 void bpe_encode(const struct bpe *bpe, struct text word, struct bpe_scratch *scratch,
                 struct buffer *ids);
 void bpe_scratch_free(struct bpe_scratch *scratch);

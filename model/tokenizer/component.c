@@ -12,15 +12,24 @@ bool component_read(const json_t *component, const char *list_key, component_rea
     return true;
 }
 
+const char *component_type(const json_t *component)
+{
+    return component_text(json_object_get(component, "type")).data;
+}
+
 bool component_is(const json_t *component, const char *type)
 {
-    return text_equal(component_text(json_object_get(component, "type")), text_of(type));
+    return component_option_is(component, "type", type);
 }
 
 bool component_refuse(const json_t *component, struct error *error)
 {
-    return FAIL(error, "type \"%s\" is not supported",
-                component_text(json_object_get(component, "type")).data);
+    return FAIL(error, "type \"%s\" is not supported", component_type(component));
+}
+
+bool component_option_is(const json_t *component, const char *key, const char *value)
+{
+    return text_equal(component_text(json_object_get(component, key)), text_of(value));
 }
 
 bool component_option_is_set(const json_t *component, const char *key)

@@ -13,10 +13,13 @@ typedef bool component_reader(void *target, const json_t *component, struct erro
 MUST_USE bool component_read(const json_t *component, const char *list_key, component_reader *read,
                              void *target, struct error *error);
 
+const char *component_type(const json_t *component);
 bool component_is(const json_t *component, const char *type);
 
 /* Says that the component's type is not supported, and returns false. */
 bool component_refuse(const json_t *component, struct error *error);
+
+bool component_option_is(const json_t *component, const char *key, const char *value);
 
 /* Whether an option holds something other than null, false, 0 or "". */
 bool component_option_is_set(const json_t *component, const char *key);

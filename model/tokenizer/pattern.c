@@ -70,13 +70,12 @@ static bool translate(struct text pattern, struct buffer *out, struct error *err
     return !out->failed || FAIL_NO_MEMORY(error);
 }
 
-static pcre2_code *compile(struct text pattern, struct error *error)
+static pcre2_code *compile(struct text pattern, uint32_t options, struct error *error)
 {
     int fault;
     size_t fault_offset;
-    pcre2_code *code =
-        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.length,
-                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &fault, &fault_offset, NULL);
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern.data, pattern.length, PCRE2_UTF | options,
+                                     &fault, &fault_offset, NULL);
     if (!code) {
         PCRE2_UCHAR message[MESSAGE_BYTES];
         pcre2_get_error_message(fault, message, sizeof message);
@@ -91,8 +90,14 @@ static pcre2_code *compile(struct text pattern, struct error *error)
 pcre2_code *pattern_compile(struct text pattern, struct error *error)
 {
     struct buffer translated = {0};
-    pcre2_code *code =
-        translate(pattern, &translated, error) ? compile(buffer_text(&translated), error) : NULL;
+    pcre2_code *code = translate(pattern, &translated, error)
+                           ? compile(buffer_text(&translated), PCRE2_UCP | PCRE2_MULTILINE, error)
+                           : NULL;
     buffer_free(&translated);
     return code;
+}
+
+pcre2_code *pattern_compile_literal(struct text literal, struct error *error)
+{
+    return compile(literal, PCRE2_LITERAL, error);
 }

@@ -10,3 +10,4 @@
 /* Syntax that the two libraries may read differently is an error that quotes it. The caller frees
  * the result with pcre2_code_free(). */
 pcre2_code *pattern_compile(struct text pattern, struct error *error);
+pcre2_code *pattern_compile_literal(struct text literal, struct error *error);

@@ -1,5 +1,5 @@
-/* Text goes through: added tokens, the normalizer, added tokens again, the pre-tokenizer and BPE.
- * The file's "truncation" and "padding" are settings for training batches, and are not applied. */
+/* Loading and look-ups. The file's "truncation" and "padding" are settings for training batches,
+ * and are not applied. */
 #include "model/tokenizer/tokenizer.h"
 
 #include <stdlib.h>
@@ -7,43 +7,15 @@
 
 #include "model/json_file.h"
 #include "model/path.h"
-#include "model/tokenizer/added_tokens.h"
-#include "model/tokenizer/bpe.h"
 #include "model/tokenizer/component.h"
-#include "model/tokenizer/post_processor.h"
-#include "model/tokenizer/pre_tokenizer.h"
-#include "model/tokenizer/unicode.h"
+#include "model/tokenizer/pipeline.h"
 
-/* Offsets in a word are 32 bits wide, and NFC can triple a text. */
-enum { TEXT_BYTES_MAX = 1 << 30 };
-
-struct tokenizer {
-    struct vocabulary vocabulary;
-    struct added_tokens added;
-    bool uses_nfc;
-    struct pre_tokenizer pre_tokenizer;
-    struct bpe bpe;
-    struct post_processor post_processor;
-    uint32_t eos_id;
-};
-
-static bool read_normalizer(void *uses_nfc, const json_t *component, struct error *error)
+static bool read_decoder(struct tokenizer *tokenizer, const json_t *component, struct error *error)
 {
-    *(bool *)uses_nfc = true;
-    return component_is(component, "NFC") || component_refuse(component, error);
-}
-
-static bool read_decoder(void *count, const json_t *component, struct error *error)
-{
-    ++*(size_t *)count;
-    return component_is(component, "ByteLevel") || component_refuse(component, error);
-}
-
-static bool check_decoder(const json_t *component, struct error *error)
-{
-    size_t count = 0;
-    return component_read(component, "decoders", read_decoder, &count, error) &&
-           (count == 1 || FAIL(error, "only a single ByteLevel is supported"));
+    return decoder_load(&tokenizer->decoder, component, error) &&
+           (tokenizer->decoder.is_byte_level == tokenizer->pre_tokenizer.is_byte_level ||
+            FAIL(error,
+                 "ByteLevel must be in both the pre_tokenizer and the decoder, or in neither"));
 }
 
 static bool read_model(struct tokenizer *tokenizer, const json_t *model, size_t added_count,
@@ -52,8 +24,8 @@ static bool read_model(struct tokenizer *tokenizer, const json_t *model, size_t 
     /* The oldest files, such as GPT-2's, give no type. */
     if (json_object_get(model, "type") && !component_is(model, "BPE"))
         return component_refuse(model, error);
-    return vocabulary_load(&tokenizer->vocabulary, json_object_get(model, "vocab"), added_count,
-                           error) &&
+    return vocabulary_load(&tokenizer->vocabulary, json_object_get(model, "vocab"),
+                           &tokenizer->decoder, added_count, error) &&
            bpe_load(&tokenizer->bpe, model, &tokenizer->vocabulary, error);
 }
 
@@ -67,17 +39,17 @@ static bool read_pipeline(struct tokenizer *tokenizer, const json_t *root, struc
 {
     const json_t *model = json_object_get(root, "model");
     const json_t *added = json_object_get(root, "added_tokens");
-    if (!component_read(json_object_get(root, "normalizer"), "normalizers", read_normalizer,
-                        &tokenizer->uses_nfc, error))
+    if (!normalizer_load(&tokenizer->normalizer, json_object_get(root, "normalizer"), error))
         return fail_in("normalizer", error);
     if (!pre_tokenizer_load(&tokenizer->pre_tokenizer, json_object_get(root, "pre_tokenizer"),
                             error))
         return fail_in("pre_tokenizer", error);
-    if (!check_decoder(json_object_get(root, "decoder"), error)) return fail_in("decoder", error);
+    if (!read_decoder(tokenizer, json_object_get(root, "decoder"), error))
+        return fail_in("decoder", error);
     if (!read_model(tokenizer, model, json_array_size(added), error))
         return fail_in("model", error);
     if (!added_tokens_load(&tokenizer->added, added, json_object_get(model, "vocab"),
-                           tokenizer->uses_nfc, &tokenizer->vocabulary, error))
+                           &tokenizer->normalizer, &tokenizer->vocabulary, error))
         return fail_in("added_tokens", error);
     if (!post_processor_load(&tokenizer->post_processor, json_object_get(root, "post_processor"),
                              tokenizer->vocabulary.size, error))
@@ -92,10 +64,7 @@ static bool read_eos(struct tokenizer *tokenizer, const json_t *config, struct e
     struct text content =
         component_text(json_is_object(token) ? json_object_get(token, "content") : token);
     if (content.length == 0) return true;
-    tokenizer->eos_id = added_tokens_find(&tokenizer->added, content);
-    if (tokenizer->eos_id == NO_TOKEN)
-        tokenizer->eos_id = vocabulary_find(&tokenizer->vocabulary, content);
-    return tokenizer->eos_id != NO_TOKEN ||
+    return tokenizer_find_token(tokenizer, content, &tokenizer->eos_id) ||
            FAIL(error, "eos_token \"%s\" is not in tokenizer.json", content.data);
 }
 
@@ -139,69 +108,6 @@ void tokenizer_free(struct tokenizer *tokenizer)
     free(tokenizer);
 }
 
-/* All that one call of tokenizer_encode() writes to. */
-struct encoding {
-    const struct tokenizer *tokenizer;
-    struct buffer normalized;
-    struct bpe_scratch scratch;
-    struct buffer *ids;
-    struct error *error;
-};
-
-typedef bool plain_encoder(struct encoding *encoding, struct text plain);
-
-/* Encodes the tokens of `set` that are in the text, and hands the rest to `encode_plain`. */
-static bool encode_around(struct encoding *encoding, const struct added_set *set, struct text text,
-                          plain_encoder *encode_plain)
-{
-    struct added_search search = {.text = text};
-    for (;;) {
-        struct text plain;
-        uint32_t id = added_set_next(set, &search, &plain);
-        if (!encode_plain(encoding, plain)) return false;
-        if (id == NO_TOKEN) return true;
-        buffer_append(encoding->ids, &id, sizeof id);
-    }
-}
-
-static void encode_word(void *context, struct text word)
-{
-    struct encoding *encoding = context;
-    bpe_encode(&encoding->tokenizer->bpe, word, &encoding->scratch, encoding->ids);
-}
-
-static bool split_and_encode(struct encoding *encoding, struct text text)
-{
-    return pre_tokenizer_split(&encoding->tokenizer->pre_tokenizer, text, encode_word, encoding,
-                               encoding->error);
-}
-
-static bool normalize_and_encode(struct encoding *encoding, struct text text)
-{
-    if (encoding->tokenizer->uses_nfc) {
-        encoding->normalized.length = 0;
-        unicode_nfc(text, &encoding->normalized);
-        if (encoding->normalized.failed) return FAIL_NO_MEMORY(encoding->error);
-        text = buffer_text(&encoding->normalized);
-    }
-    return encode_around(encoding, &encoding->tokenizer->added.normalized, text, split_and_encode);
-}
-
-bool tokenizer_encode(const struct tokenizer *tokenizer, struct text text, bool add_special_tokens,
-                      struct buffer *ids, struct error *error)
-{
-    if (text.length > TEXT_BYTES_MAX) return FAIL(error, "the text is longer than 1 GiB");
-    if (!unicode_is_valid(text)) return FAIL(error, "the text is not valid UTF-8");
-    if (text.length == 0) text = text_of("");
-    struct encoding encoding = {.tokenizer = tokenizer, .ids = ids, .error = error};
-    if (add_special_tokens) buffer_append_text(ids, buffer_text(&tokenizer->post_processor.before));
-    bool ok = encode_around(&encoding, &tokenizer->added.raw, text, normalize_and_encode);
-    if (add_special_tokens) buffer_append_text(ids, buffer_text(&tokenizer->post_processor.after));
-    buffer_free(&encoding.normalized);
-    bpe_scratch_free(&encoding.scratch);
-    return ok && (!ids->failed || FAIL_NO_MEMORY(error));
-}
-
 uint32_t tokenizer_size(const struct tokenizer *tokenizer)
 {
     return tokenizer->vocabulary.size;
@@ -209,17 +115,25 @@ uint32_t tokenizer_size(const struct tokenizer *tokenizer)
 
 size_t tokenizer_longest_token(const struct tokenizer *tokenizer)
 {
-    return tokenizer->vocabulary.longest_bytes * (tokenizer->uses_nfc ? NFC_SHRINK_MAX : 1);
+    return tokenizer->vocabulary.longest_bytes * tokenizer->normalizer.shrink_max;
 }
 
 struct text tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id)
 {
-    return vocabulary_bytes(&tokenizer->vocabulary, id);
+    return vocabulary_decoded(&tokenizer->vocabulary, id);
 }
 
 bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id)
 {
     return id < tokenizer->vocabulary.size && tokenizer->vocabulary.tokens[id].is_special;
+}
+
+bool tokenizer_find_token(const struct tokenizer *tokenizer, struct text name, uint32_t *id)
+{
+    uint32_t found = added_tokens_find(&tokenizer->added, name);
+    if (found == NO_TOKEN) found = vocabulary_find(&tokenizer->vocabulary, name);
+    if (found != NO_TOKEN) *id = found;
+    return found != NO_TOKEN;
 }
 
 bool tokenizer_eos(const struct tokenizer *tokenizer, uint32_t *id)

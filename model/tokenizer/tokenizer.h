@@ -1,5 +1,4 @@
-/* Byte-level BPE as a tokenizer.json describes it. Once loaded, any number of threads may use it.
- */
+/* BPE as a tokenizer.json describes it. Once loaded, any number of threads may use it. */
 #pragma once
 
 #include <stdint.h>
@@ -21,15 +20,23 @@ uint32_t tokenizer_size(const struct tokenizer *tokenizer);
 MUST_USE bool tokenizer_encode(const struct tokenizer *tokenizer, struct text text,
                                bool add_special_tokens, struct buffer *ids, struct error *error);
 
+/* For the ids that tokenizer_encode() gave, writes where each starts in `text`, in characters. They
+ * never go back or past the end, but are early after text that was normalized away or dropped. */
+void tokenizer_offsets(const struct tokenizer *tokenizer, struct text text, bool add_special_tokens,
+                       const uint32_t *ids, size_t count, uint32_t *offsets);
+
 /* No token spans more bytes of input than this, so a text that is too long can be refused unread.
- * (Input that yields no token is not counted: bytes that the vocabulary lacks, and white space that
- * an added token strips.) */
+ * (Input that has no token of its own is not counted: what the vocabulary cannot spell, and white
+ * space that an added token strips.) */
 size_t tokenizer_longest_token(const struct tokenizer *tokenizer);
 
 /* The bytes that a token stands for, which may be part of a character; empty for an id with no
- * token. They live as long as the tokenizer. */
+ * token. They live as long as the tokenizer. For a whole text, see detokenizer.h. */
 struct text tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id);
 bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id);
+
+/* The id of the token with a name such as "<|endoftext|>", if there is one. */
+bool tokenizer_find_token(const struct tokenizer *tokenizer, struct text name, uint32_t *id);
 
 /* The id of the tokenizer's own end token (`eos_token` in tokenizer_config.json), if it has one. */
 bool tokenizer_eos(const struct tokenizer *tokenizer, uint32_t *id);

@@ -1,34 +1,6 @@
-/* The fixtures and their expected ids come from tools/make_tokenizer_fixtures.py. */
 #include <pthread.h>
 
-#include "model/json_file.h"
-#include "model/path.h"
-#include "model/tokenizer/tokenizer.h"
-#include "tests/support/testing.h"
-
-#define FIXTURES "tests/model/tokenizer/fixtures/"
-
-static const char *const PIPELINES[] = {
-    FIXTURES "gpt2",    FIXTURES "smollm2", FIXTURES "llama3",  FIXTURES "qwen",
-    FIXTURES "gpt-oss", FIXTURES "chained", FIXTURES "unusual",
-};
-
-static struct tokenizer *load(const char *folder)
-{
-    struct error error;
-    struct tokenizer *tokenizer = tokenizer_load(folder, &error);
-    if (!tokenizer) fail_msg("%s", error.message);
-    return tokenizer;
-}
-
-static struct buffer encode(const struct tokenizer *tokenizer, struct text text, bool add_special)
-{
-    struct buffer ids = {0};
-    struct error error;
-    if (!tokenizer_encode(tokenizer, text, add_special, &ids, &error))
-        fail_msg("%s", error.message);
-    return ids;
-}
+#include "tests/model/tokenizer/fixtures.h"
 
 static void assert_comes_back_as(const struct tokenizer *tokenizer, struct text text,
                                  struct text want)
@@ -82,10 +54,7 @@ static void *compare(void *argument)
 static void compare_on_threads(const char *folder)
 {
     enum { THREADS = 4 };
-    struct error error;
-    char path[PATH_MAX];
-    assert_true(path_join(path, folder, "expected.json", &error));
-    json_t *expected = json_file_read(path, &error);
+    json_t *expected = read_expected(folder);
     const json_t *cases = json_object_get(expected, "cases");
     assert_true(json_array_size(cases) > 0);
     struct tokenizer *tokenizer = load(folder);
@@ -99,7 +68,7 @@ static void compare_on_threads(const char *folder)
         pthread_join(threads[i], NULL);
     for (size_t i = 0; i < THREADS; i++)
         if (runs[i].passed < json_array_size(cases))
-            fail_msg("%s: case %zu differs", path, runs[i].passed);
+            fail_msg("%s: case %zu differs", folder, runs[i].passed);
     tokenizer_free(tokenizer);
     json_decref(expected);
 }
@@ -128,7 +97,7 @@ static void long_runs_reach_no_limit_of_the_regex_library(void **state)
 {
     (void)state;
     static const char *const units[] = {"a", "A", " ", "1", " \n", "中", "!"};
-    for (size_t i = 0; i < COUNT_OF(PIPELINES); i++) {
+    for (size_t i = 0; i < LOSSLESS_PIPELINE_COUNT; i++) {
         struct tokenizer *tokenizer = load(PIPELINES[i]);
         for (size_t j = 0; j < COUNT_OF(units); j++) {
             struct buffer text = {0};
@@ -197,6 +166,24 @@ static void an_id_with_no_token_is_empty(void **state)
     tokenizer_free(tokenizer);
 }
 
+static void a_token_is_found_by_the_name_that_the_file_gives_it(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(PIPELINES); i++) {
+        struct tokenizer *tokenizer = load(PIPELINES[i]);
+        struct buffer ids = encode(tokenizer, text_of("<|end|>"), false);
+        uint32_t id;
+        assert_true(tokenizer_find_token(tokenizer, text_of("<|end|>"), &id));
+        assert_int_equal(ids.length, sizeof id);
+        assert_memory_equal(ids.data, &id, sizeof id);
+        assert_false(tokenizer_find_token(tokenizer, text_of("<|end"), &id));
+        assert_false(tokenizer_find_token(tokenizer, text_of("<|end|>a"), &id));
+        assert_false(tokenizer_find_token(tokenizer, text_of("<|endoftext|>"), &id));
+        buffer_free(&ids);
+        tokenizer_free(tokenizer);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -207,6 +194,7 @@ int main(void)
         cmocka_unit_test(invalid_utf8_is_refused),
         cmocka_unit_test(only_tokens_marked_special_are_special),
         cmocka_unit_test(an_id_with_no_token_is_empty),
+        cmocka_unit_test(a_token_is_found_by_the_name_that_the_file_gives_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

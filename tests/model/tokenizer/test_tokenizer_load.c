@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
-#include "model/json_file.h"
-#include "model/tokenizer/tokenizer.h"
+#include "tests/model/tokenizer/fixtures.h"
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
 
@@ -14,6 +13,9 @@
 #define PATTERN(regex)                                                                             \
     STEPS("{'type': 'Split', 'behavior': 'Isolated', 'pattern': {'Regex': '" regex "'}},"          \
           "{'type': 'ByteLevel'}")
+#define DECODERS(steps) "{'decoder': {'type': 'Sequence', 'decoders': [" steps "]}}"
+#define STRIP "{'type': 'Strip', 'content': ' ', 'start': 1"
+#define CHARACTERS "'pre_tokenizer': null, 'decoder': {'type': 'Fuse'}"
 #define TEMPLATE(items)                                                                            \
     "{'post_processor': {'type': 'TemplateProcessing', 'single': [" items "],"                     \
     " 'special_tokens': {'far': {'ids': [4]}}}}"
@@ -54,12 +56,23 @@ static void assert_says(const struct error *error, const char *part)
 
 static const char *const REFUSALS[][2] = {
     {"{'normalizer': {'type': 'NFKC'}}", "normalizer: type \"NFKC\""},
-    {"{'pre_tokenizer': {'type': 'Metaspace'}}", "pre_tokenizer: type \"Metaspace\""},
-    {"{'pre_tokenizer': null}", "pre_tokenizer: one without ByteLevel"},
+    {"{'normalizer': {'type': 'Replace', 'pattern': {'Regex': ' +'}}}",
+     "Replace is supported only"},
+    {"{'normalizer': {'type': 'Replace', 'pattern': {'String': ' '}, 'content': ''}}",
+     "its content"},
+    {"{'normalizer': {'type': 'Replace', 'pattern': {'String': 'ab'}}}", "of one character"},
+    {"{'normalizer': {'type': 'Prepend', 'prepend': 'ab'}}", "normalizer: Prepend"},
+    {"{'pre_tokenizer': {'type': 'Whitespace'}}", "pre_tokenizer: type \"Whitespace\""},
+    {"{'pre_tokenizer': {'type': 'Metaspace'}}", "its replacement"},
+    {"{'pre_tokenizer': {'type': 'Metaspace', 'prepend_scheme': 'last'}}", "prepend_scheme must"},
+    {"{'pre_tokenizer': {'type': 'Metaspace', 'add_prefix_space': false}}", "contradicts"},
+    {STEPS("{'type': 'Digits'}, {'type': 'Metaspace'}"), "Metaspace after"},
+    {"{'pre_tokenizer': null}", "ByteLevel must be in both"},
     {"{'pre_tokenizer': {'add_prefix_space': true}}", "add_prefix_space"},
     {STEPS("{'type': 'ByteLevel'}, {'type': 'Digits'}"), "after ByteLevel"},
     {STEPS("{'type': 'Split', 'behavior': 'Contiguous'}"), "\"Contiguous\""},
-    {STEPS("{'type': 'Split', 'behavior': 'Isolated', 'pattern': {'String': ' '}}"), "a Regex"},
+    {STEPS("{'type': 'Split', 'behavior': 'Isolated', 'pattern': {}}"), "a Regex"},
+    {STEPS("{'type': 'Split', 'behavior': 'MergedWithNext', 'invert': true}"), "invert true"},
     {PATTERN("(a"), "pattern is not valid"},
     {PATTERN("[a-z&&[^b]]"), "at \"&&"},
     {PATTERN("\\\\p{Han}"), "at \"\\p{Han}"},
@@ -67,8 +80,14 @@ static const char *const REFUSALS[][2] = {
     {PATTERN("a{1,3}+"), "at \"{1,3}+"},
     {PATTERN("(?m:.)"), "at \"(?m"},
     {PATTERN("a\\\\"), "at \"\\"},
-    {"{'decoder': {'type': 'ByteFallback'}}", "decoder: type \"ByteFallback\""},
-    {"{'decoder': null}", "decoder: only"},
+    {"{'decoder': {'type': 'WordPiece'}}", "decoder: type \"WordPiece\""},
+    {"{'decoder': {'type': 'ByteFallback'}}", "ByteLevel must be in both"},
+    {"{'decoder': null}", "decoder: a file without"},
+    {DECODERS("{'type': 'Fuse'}, {'type': 'ByteFallback'}"), "ByteFallback is not supported in"},
+    {DECODERS("{'type': 'ByteLevel'}, {'type': 'Fuse'}"), "Fuse is not supported in"},
+    {DECODERS(STRIP "}"), "only after Fuse"},
+    {DECODERS("{'type': 'Fuse'}," STRIP ", 'stop': 1}"), "one leading space"},
+    {"{" CHARACTERS ", 'model': {'unk_token': '?'}}", "unk_token \"?\""},
     {"{'model': {'type': 'Unigram'}}", "model: type \"Unigram\""},
     {"{'model': {'dropout': 0.1}}", "model: dropout"},
     {"{'model': {'byte_fallback': true}}", "model: byte_fallback"},
@@ -148,6 +167,71 @@ static void a_pattern_that_explodes_is_stopped(void **state)
     tokenizer_free(tokenizer);
 }
 
+/* Token i is the character i + 1, and token count + i joins it to the next. Later pairs merge
+ * first, so the last letter of the alphabet decides how all before it pair up. */
+static struct tokenizer *load_chain(const char *folder, int count)
+{
+    json_t *root = parse("{" CHARACTERS ", 'model': {'vocab': {}, 'merges': []}}");
+    json_t *model = json_object_get(root, "model"), *vocab = json_object_get(model, "vocab");
+    for (int i = 0; i < count; i++) {
+        char letter[] = {(char)(1 + i), 0}, next[] = {(char)(*letter + 1), 0};
+        json_object_set_new(vocab, letter, json_integer(i));
+        if (i + 1 == count) break;
+        json_object_set_new(vocab, (char[]){*letter, *next, 0}, json_integer(count + i));
+        json_array_insert_new(json_object_get(model, "merges"), 0, json_pack("[ss]", letter, next));
+    }
+    struct error error;
+    struct tokenizer *tokenizer = load_json(folder, root, &error);
+    assert_non_null(tokenizer);
+    return tokenizer;
+}
+
+static void the_end_of_a_long_word_can_change_its_start(void **state)
+{
+    enum { LETTERS = 127, REPEATS = 3 };
+    struct tokenizer *tokenizer = load_chain(*state, LETTERS);
+    for (uint32_t length = 1; length <= LETTERS; length++) {
+        struct buffer text = {0}, want = {0};
+        for (uint32_t i = 0; i < REPEATS * length; i++) {
+            uint32_t letter = i % length;
+            buffer_append(&text, &(char){(char)(1 + letter)}, 1);
+            bool starts_pair = (length - letter) % 2 == 0;
+            if (starts_pair || letter == 0)
+                buffer_append(&want, &(uint32_t){starts_pair ? LETTERS + letter : 0},
+                              sizeof(uint32_t));
+        }
+        struct buffer ids = encode(tokenizer, buffer_text(&text), false);
+        assert_true(text_equal(buffer_text(&ids), buffer_text(&want)));
+        buffer_free(&text);
+        buffer_free(&want);
+        buffer_free(&ids);
+    }
+    tokenizer_free(tokenizer);
+}
+
+static void thousands_of_added_tokens_are_each_found(void **state)
+{
+    enum { COUNT = 7000, FIRST_ID = 4 };
+    json_t *root = parse(SMALLEST);
+    struct buffer text = {0};
+    for (int i = 0; i < COUNT; i++) {
+        size_t start = text.length;
+        buffer_printf(&text, "<unused%d", i);
+        json_array_append_new(json_object_get(root, "added_tokens"),
+                              json_pack("{ss}", "content", text.data + start));
+    }
+    struct error error;
+    struct tokenizer *tokenizer = load_json(*state, root, &error);
+    assert_non_null(tokenizer);
+    struct buffer ids = encode(tokenizer, buffer_text(&text), false);
+    assert_int_equal(ids.length, COUNT * sizeof(uint32_t));
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(((uint32_t *)ids.data)[i], FIRST_ID + i);
+    buffer_free(&text);
+    buffer_free(&ids);
+    tokenizer_free(tokenizer);
+}
+
 /* Walks down from `parent` at random, and replaces the value where it stops. */
 static void damage(json_t *parent, struct dice *dice)
 {
@@ -172,12 +256,14 @@ static void damage(json_t *parent, struct dice *dice)
 static void a_damaged_file_is_refused_or_gives_ids_in_range(void **state)
 {
     enum { ROUNDS = 300 };
+    static const char *const files[] = {FIXTURES "llama3/tokenizer.json",
+                                        FIXTURES "llama2/tokenizer.json",
+                                        FIXTURES "metaspace-first/tokenizer.json"};
     struct dice dice = {.seed = 1};
     size_t refused = 0;
     for (size_t round = 0; round < ROUNDS; round++) {
         struct error error;
-        json_t *root =
-            json_file_read("tests/model/tokenizer/fixtures/llama3/tokenizer.json", &error);
+        json_t *root = json_file_read(files[round % COUNT_OF(files)], &error);
         damage(root, &dice);
         struct tokenizer *tokenizer = load_json(*state, root, &error);
         refused += !tokenizer;
@@ -199,6 +285,8 @@ int main(void)
         folder_test(a_missing_or_cut_file_is_named),
         folder_test(the_end_token_comes_from_tokenizer_config),
         folder_test(a_pattern_that_explodes_is_stopped),
+        folder_test(the_end_of_a_long_word_can_change_its_start),
+        folder_test(thousands_of_added_tokens_are_each_found),
         folder_test(a_damaged_file_is_refused_or_gives_ids_in_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@ bool output_init(struct output *output, const struct request *request,
                  const struct served_model *model, uint32_t choice)
 {
     *output = (struct output){.request = request, .model = model, .choice = choice};
+    output->detokenizer = detokenizer_start(model->tokenizer, true);
     if (request->stops.count == 0) return true;
     output->matched = calloc(request->stops.count, sizeof *output->matched);
     return output->matched != NULL;
@@ -18,32 +19,17 @@ void output_free(struct output *output)
     output->matched = NULL;
 }
 
-/* Appends the characters that `bytes` complete to the text, and counts them. */
-static void decode(struct output *output, struct text bytes, bool is_last)
-{
-    size_t start = output->text.length;
-    utf8_decode(&output->decoder, bytes, &output->text);
-    if (is_last) utf8_finish(&output->decoder, &output->text);
-    struct text all = buffer_text(&output->text);
-    output->characters +=
-        utf8_count_characters((struct text){all.data + start, all.length - start});
-}
-
-/* The echo's text goes out whole, so its tokens are decoded only to find their offsets. */
+/* The echo's text goes out whole, with its first token. */
 static struct output_event echo_token(struct output *output, enum token_role role)
 {
     const struct prompt *prompt = request_prompt(output->request, output->choice);
     uint32_t index = output->echoed_tokens++;
-    struct output_event event = {
+    return (struct output_event){
         .choice = output->choice,
         .role = role,
         .token = prompt_ids(prompt)[index],
-        .text_offset = MIN(output->characters, output->echo_characters),
+        .text_offset = ((const uint32_t *)prompt->offsets.data)[index],
     };
-    if (index >= prompt->added_count)
-        decode(output, served_model_token_bytes(output->model, event.token), false);
-    output->text.length = 0;
-    return event;
 }
 
 struct output_event output_echo(struct output *output)
@@ -55,14 +41,34 @@ struct output_event output_echo(struct output *output)
     return event;
 }
 
-static struct text shown_bytes(const struct output *output, const struct generation_event *event)
+static bool is_shown(const struct output *output, const struct generation_event *event)
 {
     const struct request *request = output->request;
-    uint32_t token = event->result.chosen.token;
-    if ((event->finish == FINISH_STOP && !request->include_stop_text) ||
-        (request->skip_special_tokens && served_model_is_special(output->model, token)))
-        return text_of("");
-    return served_model_token_bytes(output->model, token);
+    if (event->kind != EVENT_TOKEN || (event->finish == FINISH_STOP && !request->include_stop_text))
+        return false;
+    return !request->skip_special_tokens ||
+           !served_model_is_special(output->model, event->result.chosen.token);
+}
+
+/* Adds the event's token to the text, and returns where the search for stop strings goes on. */
+static size_t decode(struct output *output, const struct generation_event *from_engine,
+                     struct output_event *event)
+{
+    struct detokenizer *detokenizer = &output->detokenizer;
+    size_t searched = output->text.length, start = searched, offset = detokenizer->characters;
+    if (is_shown(output, from_engine)) {
+        start = detokenizer_next(detokenizer, event->token, &output->text);
+        offset = detokenizer->token_offset;
+    }
+    event->text_offset = output->echo_characters + offset;
+    if (event->finish != FINISH_NONE) {
+        size_t last_start = detokenizer_finish(detokenizer, &output->text);
+        start = MIN(start, last_start);
+    }
+    if (start == searched || !output->matched) return start;
+    /* Text that had been searched was rewritten. */
+    memset(output->matched, 0, output->request->stops.count * sizeof *output->matched);
+    return 0;
 }
 
 static bool is_own_stop_token(const struct request *request, uint32_t token)
@@ -95,6 +101,7 @@ static struct text give_out_text(struct output *output, bool is_last)
     size_t held = is_last || request->include_stop_text
                       ? 0
                       : stop_strings_undecided(&request->stops, output->matched);
+    if (!is_last && detokenizer_unsettled_bytes(&output->detokenizer)) held = output->text.length;
     output->given_bytes = output->text.length - held;
     return (struct text){buffer_text(&output->text).data, output->given_bytes};
 }
@@ -102,27 +109,16 @@ static struct text give_out_text(struct output *output, bool is_last)
 static struct output_event continue_reply(struct output *output,
                                           const struct generation_event *from_engine)
 {
-    if (output->reply_tokens == 0) {
-        output->decoder = (struct utf8_decoder){0};
-        output->characters = output->echo_characters;
-    }
-    struct output_event event = {
-        .choice = output->choice,
-        .text_offset = output->characters,
-        .finish = from_engine->finish,
-    };
-    struct text bytes = text_of("");
+    struct output_event event = {.choice = output->choice, .finish = from_engine->finish};
     if (from_engine->kind == EVENT_TOKEN) {
         output->reply_tokens++;
         event.role = ROLE_REPLY;
         event.token = from_engine->result.chosen.token;
         event.is_own_stop_token =
             event.finish == FINISH_STOP && is_own_stop_token(output->request, event.token);
-        bytes = shown_bytes(output, from_engine);
     }
     buffer_remove_front(&output->text, output->given_bytes);
-    size_t start = output->text.length;
-    decode(output, bytes, event.finish != FINISH_NONE);
+    size_t start = decode(output, from_engine, &event);
     cut_at_stop_string(output, start, &event);
     event.text = give_out_text(output, event.finish != FINISH_NONE);
     return event;

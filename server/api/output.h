@@ -1,8 +1,9 @@
 /* The output pipeline: turns one choice's tokens into events that belong to no dialect. Text is
- * held back while it is part of a character, or may be the start of a stop string. */
+ * held back while it is part of a character or of a run of fallback bytes, or may be the start of a
+ * stop string. */
 #pragma once
 
-#include "base/utf8.h"
+#include "model/tokenizer/detokenizer.h"
 #include "server/api/request.h"
 
 enum token_role {
@@ -31,11 +32,10 @@ struct output {
     const struct request *request;
     const struct served_model *model;
     uint32_t choice;
-    struct utf8_decoder decoder;
-    struct buffer text; /* what the last event gave out, then what is held back */
-    size_t given_bytes; /* by the last event */
-    uint16_t *matched;  /* see stop_strings.h */
-    size_t characters;  /* decoded so far, the echo included */
+    struct detokenizer detokenizer; /* of the reply */
+    struct buffer text;             /* what the last event gave out, then what is held back */
+    size_t given_bytes;             /* by the last event */
+    uint16_t *matched;              /* see stop_strings.h */
     size_t echo_characters;
     uint32_t echoed_tokens, reply_tokens;
 };

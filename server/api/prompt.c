@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/utf8.h"
+#include "model/tokenizer/detokenizer.h"
 
 bool require_tokenizer(const struct served_model *model, const char *name, struct refusal *refusal)
 {
@@ -23,53 +23,36 @@ bool prompt_tokenize(struct prompt *prompt, const struct served_model *model, st
     return REFUSE(refusal, name, "%s cannot be tokenized: %s", name, error.message);
 }
 
-static bool starts_with(struct text text, struct text start)
-{
-    return text_equal((struct text){text.data, MIN(text.length, start.length)}, start);
-}
-
-/* How many special tokens come first in the ids, less those that the text spells out. */
-static uint32_t count_added_tokens(const struct prompt *prompt, const struct served_model *model,
-                                   struct text text)
-{
-    const uint32_t *ids = prompt_ids(prompt);
-    uint32_t added = 0;
-    for (uint32_t i = 0; i < prompt_length(prompt) && served_model_is_special(model, ids[i]); i++) {
-        struct text token = served_model_token_bytes(model, ids[i]);
-        if (starts_with(text, token))
-            text = (struct text){text.data + token.length, text.length - token.length};
-        else
-            added++;
-    }
-    return added;
-}
-
 bool prompt_keep_text(struct prompt *prompt, const struct served_model *model, struct text text,
-                      struct refusal *refusal)
+                      bool add_special_tokens, struct refusal *refusal)
 {
-    prompt->added_count = count_added_tokens(prompt, model, text);
     buffer_append_text(&prompt->text, text);
-    return !prompt->text.failed || REFUSE_NO_MEMORY(refusal);
+    uint32_t *offsets = buffer_extend(&prompt->offsets, prompt->ids.length);
+    if (prompt->text.failed || !offsets) return REFUSE_NO_MEMORY(refusal);
+    tokenizer_offsets(model->tokenizer, text, add_special_tokens, prompt_ids(prompt),
+                      prompt_length(prompt), offsets);
+    return true;
 }
 
 bool prompt_detokenize(struct prompt *prompt, const struct served_model *model, const char *name,
                        struct refusal *refusal)
 {
     uint64_t limit = model->settings->limits.max_reply_bytes;
-    struct utf8_decoder decoder = {0};
+    struct detokenizer detokenizer = detokenizer_start(model->tokenizer, false);
     for (uint32_t i = 0; i < prompt_length(prompt); i++) {
-        utf8_decode(&decoder, served_model_token_bytes(model, prompt_ids(prompt)[i]),
-                    &prompt->text);
+        detokenizer_next(&detokenizer, prompt_ids(prompt)[i], &prompt->text);
+        buffer_append(&prompt->offsets, &(uint32_t){detokenizer.token_offset}, sizeof(uint32_t));
         if (prompt->text.length > limit)
             return REFUSE(refusal, name, "the text of %s is over the limit of %" PRIu64 " bytes",
                           name, limit);
     }
-    utf8_finish(&decoder, &prompt->text);
-    return !prompt->text.failed || REFUSE_NO_MEMORY(refusal);
+    detokenizer_finish(&detokenizer, &prompt->text);
+    return !(prompt->text.failed || prompt->offsets.failed) || REFUSE_NO_MEMORY(refusal);
 }
 
 void prompt_free(struct prompt *prompt)
 {
     buffer_free(&prompt->ids);
     buffer_free(&prompt->text);
+    buffer_free(&prompt->offsets);
 }

@@ -7,9 +7,8 @@
 /* A zeroed one is empty. */
 struct prompt {
     struct buffer ids; /* uint32_t */
-    /* Only for an echo: the text, and how many ids the tokenizer put before it. */
-    struct buffer text;
-    uint32_t added_count;
+    /* Only for an echo: the text, and for each id the characters before it, as uint32_t. */
+    struct buffer text, offsets;
 };
 
 static inline const uint32_t *prompt_ids(const struct prompt *prompt)
@@ -26,10 +25,10 @@ static inline uint32_t prompt_length(const struct prompt *prompt)
 MUST_USE bool prompt_tokenize(struct prompt *prompt, const struct served_model *model,
                               struct text text, bool add_special_tokens, const char *name,
                               struct refusal *refusal);
-/* Sets `text` to the one that the ids were made from. */
+/* Sets `text` to the one that the ids were made from, and the offsets. */
 MUST_USE bool prompt_keep_text(struct prompt *prompt, const struct served_model *model,
-                               struct text text, struct refusal *refusal);
-/* Sets `text` from the ids, with the special tokens. */
+                               struct text text, bool add_special_tokens, struct refusal *refusal);
+/* Sets `text` and the offsets from the ids, with the special tokens. */
 MUST_USE bool prompt_detokenize(struct prompt *prompt, const struct served_model *model,
                                 const char *name, struct refusal *refusal);
 void prompt_free(struct prompt *prompt);

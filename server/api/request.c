@@ -140,7 +140,7 @@ static bool count_prompt(struct request *request, const struct served_model *mod
                          const struct prompt *prompt, const char *name, struct refusal *refusal)
 {
     request->prompt_tokens += prompt_length(prompt);
-    request->prompt_bytes += prompt->ids.length + prompt->text.length;
+    request->prompt_bytes += prompt->ids.length + prompt->text.length + prompt->offsets.length;
     const struct request_limits *limits = &model->settings->limits;
     if (request_choice_count(request) > limits->max_choices)
         return REFUSE(refusal, name, "the count of prompts in %s, times n, may be at most %u", name,
@@ -178,7 +178,7 @@ bool request_add_text(struct request *request, const struct served_model *model,
     return prompt_tokenize(prompt, model, text, add_special_tokens, name, refusal) &&
            check_length(request, model, prompt_length(prompt), name, refusal) &&
            check_vocabulary(prompt, model, name, refusal) &&
-           (!request->echo || prompt_keep_text(prompt, model, text, refusal)) &&
+           (!request->echo || prompt_keep_text(prompt, model, text, add_special_tokens, refusal)) &&
            count_prompt(request, model, prompt, name, refusal);
 }
 

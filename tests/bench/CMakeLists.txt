@@ -2,6 +2,9 @@
 add_executable(step_bench step_bench.c)
 target_link_libraries(step_bench PRIVATE sluice_model sluice_kernels)
 
+add_executable(tokenizer_bench tokenizer_bench.c)
+target_link_libraries(tokenizer_bench PRIVATE sluice_tokenizer)
+
 # Its ceilings are measured with the same instructions as the kernels that it times.
 foreach(build avx2 avx512f avx512)
   if(TARGET sluice_simd_${build})

@@ -7,10 +7,12 @@
 #include "kernels/cuda/forward.h"
 #include "kernels/cuda/sampler.h"
 #include "kernels/plan.h"
+#include "kernels/step_attention.h"
 
 enum {
     STEPS_IN_FLIGHT = 2,
     MOST_GRAPH_ROWS = 512,         /* a larger step outlasts its launches */
+    GRAPHS_PER_SIZE = 2,           /* without and with keys that rows share */
     GRAPH_LAYER_BYTES = 128 << 10, /* more than a graph takes for one layer */
     MOST_ATTENTION_SCRATCH_BYTES = 64 << 20,
 };
@@ -38,7 +40,7 @@ struct cuda_backend {
 
     /* By padded rows. A graph is recorded when it is first needed, and takes some device memory,
      * which `graph_room` keeps out of the pool. */
-    struct gpu_graph *graphs[MOST_GRAPH_ROWS + 1];
+    struct gpu_graph *graphs[MOST_GRAPH_ROWS + 1][GRAPHS_PER_SIZE];
     void *graph_room;
 };
 
@@ -56,7 +58,8 @@ static void destroy(struct backend *backend)
         gpu_event_destroy(cuda->gpu, cuda->flights[i].done);
     }
     for (uint32_t rows = 0; rows <= MOST_GRAPH_ROWS; rows++)
-        gpu_graph_destroy(cuda->gpu, cuda->graphs[rows]);
+        for (uint32_t i = 0; i < GRAPHS_PER_SIZE; i++)
+            gpu_graph_destroy(cuda->gpu, cuda->graphs[rows][i]);
     for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++)
         if (cuda->forward.plans[kind]) cuda_plan_destroy(cuda->forward.plans[kind]);
     matmul_destroy(cuda->forward.matmul);
@@ -132,27 +135,21 @@ static void clear_new_counts(struct cuda_backend *cuda, const struct step *step)
 
 static bool plan_attention(struct cuda_backend *cuda, const struct step *step)
 {
-    for (uint32_t i = 0; i < step->sequence_count; i++) {
-        const struct step_sequence *sequence = &step->sequences[i];
-        cuda->sequences[i] = (struct sluice_sequence){
-            .query_count = sequence->token_count,
-            .first_position = (int32_t)sequence->position,
-            .key_count = sequence->position + sequence->token_count,
-            .table_offset = sequence->slot * cuda->tables.pages_per_slot,
-        };
-    }
     for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
-        struct sluice_plan *plan = cuda->forward.plans[kind];
-        uint32_t reach = kind == LAYER_WINDOW ? cuda->forward.shape.window - 1 : SLUICE_UNLIMITED;
-        struct sluice_batch batch = {cuda->sequences, step->sequence_count, .reach_left = reach};
-        if (plan && !cuda_plan_set(plan, &batch)) return false;
+        if (!cuda->forward.plans[kind]) continue;
+        struct sluice_batch batch =
+            step_attention(step, &cuda->forward.shape, kind, cuda->tables.pages,
+                           cuda->tables.pages_per_slot, cuda->sequences);
+        if (!cuda_plan_set(cuda->forward.plans[kind], &batch)) return false;
     }
     return true;
 }
 
 static void replay(struct cuda_backend *cuda, forward_pass *forward, const void *model)
 {
-    struct gpu_graph **graph = &cuda->graphs[cuda->forward.step.row_count];
+    const struct sluice_plan *plan = cuda->forward.plans[LAYER_FULL];
+    struct gpu_graph **graph =
+        &cuda->graphs[cuda->forward.step.row_count][plan && cuda_plan_shares(plan)];
     if (!*graph) {
         gpu_graph_begin(cuda->gpu);
         forward(&cuda->forward.base, model);
@@ -298,7 +295,7 @@ static bool reserve_graph_room(struct cuda_backend *cuda)
     size_t bytes = 0;
     uint32_t most_rows = MIN(cuda->forward.limits.max_sequences, MOST_GRAPH_ROWS);
     for (uint32_t rows = 0; rows < most_rows; rows = round_up_rows(rows + 1))
-        bytes += (size_t)cuda->forward.shape.layer_count * GRAPH_LAYER_BYTES;
+        bytes += (size_t)cuda->forward.shape.layer_count * GRAPH_LAYER_BYTES * GRAPHS_PER_SIZE;
     cuda->graph_room = gpu_alloc(cuda->gpu, bytes, cuda->error);
     return cuda->graph_room;
 }

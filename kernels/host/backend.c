@@ -3,6 +3,7 @@
 #include "base/check.h"
 #include "kernels/dtype.h"
 #include "kernels/host/memory.h"
+#include "kernels/step_attention.h"
 
 /* Room for the partials of long contexts, and of many rows that share a prefix. Touched only as it
  * is used. */
@@ -191,18 +192,12 @@ static void begin_step(struct host_backend *host, const struct step *step)
         const struct step_sequence *sequence = &step->sequences[i];
         spell_out_rows(host, sequence, row);
         row += sequence->token_count;
-        host->sequences[i] = (struct sluice_sequence){
-            .query_count = sequence->token_count,
-            .first_position = (int32_t)sequence->position,
-            .key_count = sequence->position + sequence->token_count,
-            .table_offset = sequence->slot * host->pages_per_slot,
-        };
     }
     for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
-        uint32_t reach = kind == LAYER_WINDOW ? host->shape.window - 1 : SLUICE_UNLIMITED;
-        struct sluice_batch batch = {host->sequences, step->sequence_count, reach,
-                                     .host_tables = host->tables};
-        if (host->plans[kind]) CHECK(host->base.device->ops->plan_set(host->plans[kind], &batch));
+        if (!host->plans[kind]) continue;
+        struct sluice_batch batch = step_attention(step, &host->shape, kind, host->tables,
+                                                   host->pages_per_slot, host->sequences);
+        CHECK(host->base.device->ops->plan_set(host->plans[kind], &batch));
     }
 }
 

@@ -173,6 +173,29 @@ static void a_slot_reads_shared_pages_that_the_same_step_fills(void **state)
     }
 }
 
+/* Two slots continue one prefix. They decode side by side, and then each again alone. */
+static void rows_that_share_pages_decode_as_they_do_alone(void **state)
+{
+    (void)state;
+    enum { SHARED_PAGES = 9, STEPS = 2 };
+    struct toy toy;
+    toy_open(&toy, test_device, &specs[0]);
+    run_spec(&toy, (struct step_spec){2, SHARED_PAGES * SLUICE_PAGE_TOKENS});
+    run_spec(&toy, (struct step_spec){2, 1}); /* so that a graph without sharing is at hand */
+    rig_share(toy.rig, 1, 0, SHARED_PAGES);
+    for (uint32_t step = 0; step < STEPS; step++) {
+        const struct token_result *results = run_spec(&toy, (struct step_spec){2, 1});
+        float together[] = {results[1].chosen.logprob, results[0].chosen.logprob};
+        for (uint32_t slot = 0; slot < 2; slot++) {
+            toy.rig->lengths[slot]--;
+            feed_and_score(&toy, slot, 1);
+            assert_close(run(&toy)->chosen.logprob, together[slot],
+                         test_device_is_exact() ? 0 : WORST_ALLOWED / 5);
+        }
+    }
+    backend_rig_close(toy.rig);
+}
+
 static void feed_and_sample(struct toy *toy, uint32_t slot, uint32_t token)
 {
     rig_feed(toy->rig, slot, &token, 1);
@@ -210,6 +233,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(logprobs_match_the_reference_at_any_row_count),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_step),
         cmocka_unit_test(a_slot_reads_shared_pages_that_the_same_step_fills),
+        cmocka_unit_test(rows_that_share_pages_decode_as_they_do_alone),
         cmocka_unit_test(a_sampled_token_feeds_the_next_step),
     };
     return test_on_devices(argc, argv, tests, COUNT_OF(tests));

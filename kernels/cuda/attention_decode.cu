@@ -170,7 +170,9 @@ struct decode {
     /* Of a packed row, in the scratch's [partial row, query head] arrays. */
     DEVICE_METHOD size_t partial_index(uint32_t first_partial, uint32_t row) const
     {
-        size_t partial_row = first_partial + shared.rows[row].partial;
+        uint32_t offset = block.row_in_tile(call, row);
+        if (call.members) offset = call.members[work.tile.first_row + offset].first_partial;
+        size_t partial_row = first_partial + offset;
         return partial_row * call.query_heads + shared.rows[row].head;
     }
 

@@ -18,7 +18,6 @@ struct packed_row {
     int32_t position;
     float slope, sink;
     uint32_t row, head;
-    uint32_t partial; /* its partial row, less that of its piece of work */
 };
 
 /* Up to ROWS packed rows of a tile, all of one KV head. */
@@ -82,12 +81,8 @@ struct query_block {
         if (i < count) {
             row.keys = keys(call, batch, tile, i, i);
             row.position = (int32_t)(tile.first_position + row_in_tile(call, i));
-            row.partial = row_in_tile(call, i);
-            if (call.members) {
-                const plan_member &member = call.members[tile.first_row + row_in_tile(call, i)];
-                row.position = member.position;
-                row.partial = member.first_partial;
-            }
+            if (call.members)
+                row.position = call.members[tile.first_row + row_in_tile(call, i)].position;
             row.row = row_in_batch(call, tile, i);
             row.head = head(call, i);
             row.slope = call.input.alibi_slopes ? call.input.alibi_slopes[row.head] : 0;

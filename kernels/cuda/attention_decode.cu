@@ -77,14 +77,6 @@ struct decode {
         }
     }
 
-    DEVICE_METHOD void load_step(stage &to, const step_pages<KEYS> &pages)
-    {
-        const uint16_t *own_chunk = own_key_chunk<HEAD>(call, block.kv_head);
-        pages.template load<HEAD>(to.step.keys, call, own_chunk, PAGE_KEYS);
-        pages.template load<HEAD>(to.step.values, call, own_chunk, PAGE_VALUES);
-        copy_commit();
-    }
-
     DEVICE_METHOD void start_result()
     {
 #pragma unroll
@@ -129,32 +121,41 @@ struct decode {
     DEVICE_METHOD void walk_keys(key_range keys)
     {
         const uint32_t *table = call.input.tables + work.tile.table_offset;
-        key_walk<KEYS> walk(batch.grid, keys), ahead = walk;
-        step_pages<KEYS> first_pages(table, ahead);
-        ahead.advance(batch.grid, keys.end);
-        step_pages<KEYS> second_pages(table, ahead);
+        const uint16_t *own_chunk = own_key_chunk<HEAD>(call, block.kv_head);
+        key_walk<KEYS> ahead(batch.grid, keys);
+        page_window<KEYS> pages;
+        pages.open(table, ahead.step, keys.end);
+        /* Starts the next step's copies, and returns that step. */
+        auto load_step = [&](stage &to) {
+            key_walk<KEYS> loaded = ahead;
+            pages.template load<HEAD>(to.step.keys, call, loaded.step, own_chunk, PAGE_KEYS);
+            pages.template load<HEAD>(to.step.values, call, loaded.step, own_chunk, PAGE_VALUES);
+            copy_commit();
+            ahead.advance(batch.grid, keys.end);
+            pages.follow(table, ahead.step, keys.end);
+            return loaded;
+        };
         block.template load<TYPE, HEAD>(shared.queries, call, work.tile);
-        load_step(shared.stages[0], first_pages);
-        load_step(shared.stages[1], second_pages);
+        key_walk<KEYS> walk = load_step(shared.stages[0]), next = load_step(shared.stages[1]);
         block.describe(shared.rows, call, batch, work.tile);
         start_result();
 
         key_range plain_keys = block.plain_keys(call, batch, work.tile);
         softmax state;
         state.reset();
-        for (uint32_t turn = 0; !walk.is_over(); turn++, walk.advance(batch.grid, keys.end)) {
-            ahead.advance(batch.grid, keys.end);
-            step_pages<KEYS> pages(table, ahead);
+        for (uint32_t turn = 0; !walk.is_over(); turn++) {
             stage &current = shared.stages[turn % STAGES];
             uint32_t first_key = key_warp() * WARP_KEYS;
             copy_wait<STAGES - 1>();
             block_barrier();
             state.score(shared.queries, 0, current.step.keys, first_key);
-            state.template weigh<KEYS>(call.input, shared.rows, plain_keys, walk.step, first_key);
+            state.weigh(state.template adjust<KEYS>(call.input, shared.rows, plain_keys, walk.step,
+                                                    first_key));
             state.add_values(current.step.values, first_key, warp_column());
             block_barrier();
             if (walk.ends_split()) fold_split(state, current);
-            load_step(current, pages);
+            walk = next;
+            next = load_step(current);
         }
         copy_wait<0>();
         block_barrier();

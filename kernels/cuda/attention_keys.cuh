@@ -32,7 +32,8 @@ template <uint32_t ROWS, uint32_t HEAD>
 using head_tile = shared_tile<uint4, ROWS, HEAD / CHUNK_ELEMENTS>;
 
 /* Steps end at multiples of KEYS and at split boundaries. So they depend on position alone, and a
- * call that begins at a boundary takes the same steps as one that passes it. */
+ * call that begins at a boundary takes the same steps as one that passes it. Row 0 of a step's tile
+ * is the multiple of KEYS at or before its beginning. */
 template <uint32_t KEYS>
 struct key_walk {
     key_range step; /* empty once the walk is over */
@@ -49,7 +50,7 @@ struct key_walk {
     {
         step.begin = step.end;
         if (ends_split()) split_end = min(split_next(grid, step.begin), max(step.begin, end));
-        step.end = min(first_slot() + KEYS, split_end);
+        step.end = min((step.begin / KEYS + 1) * KEYS, split_end);
     }
 
     DEVICE_METHOD bool is_over() const
@@ -60,12 +61,6 @@ struct key_walk {
     DEVICE_METHOD bool ends_split() const
     {
         return step.end == split_end;
-    }
-
-    /* The key that row 0 of the step's tile stands for. */
-    DEVICE_METHOD uint32_t first_slot() const
-    {
-        return step.begin / KEYS * KEYS;
     }
 };
 
@@ -79,46 +74,52 @@ DEVICE_INLINE const uint16_t *own_key_chunk(const attention_call &call, uint32_t
            threadIdx.x % COLUMNS * CHUNK_ELEMENTS;
 }
 
-/* The pages of one step. Look them up well before loading, to hide the wait for the table. */
+/* The part of a block table that a walk is in: each lane of a warp holds one entry. */
 template <uint32_t KEYS>
-struct step_pages {
-    static constexpr uint32_t KEYS_PER_PAGE = MIN(KEYS, SLUICE_PAGE_TOKENS);
-    static constexpr uint32_t COUNT = KEYS / KEYS_PER_PAGE;
+struct page_window {
+    static constexpr uint32_t WINDOW_KEYS = WARP_LANES * SLUICE_PAGE_TOKENS;
 
-    key_range keys;
-    uint32_t pages[COUNT] = {}; /* a page outside the step repeats the nearest inside */
+    uint32_t own_page = 0; /* a page outside the walk repeats the nearest inside */
 
-    DEVICE_METHOD step_pages(const uint32_t *table, const key_walk<KEYS> &walk) : keys(walk.step)
+    /* For the first step of a walk whose keys stop at `end`. */
+    DEVICE_METHOD void open(const uint32_t *table, key_range step, uint32_t end)
     {
-        if (walk.is_over()) return;
-        uint32_t first = keys.begin / SLUICE_PAGE_TOKENS,
-                 last = (keys.end - 1) / SLUICE_PAGE_TOKENS;
-#pragma unroll
-        for (uint32_t i = 0; i < COUNT; i++)
-            pages[i] = table[min(max(walk.first_slot() / SLUICE_PAGE_TOKENS + i, first), last)];
+        if (step.begin == step.end) return;
+        uint32_t index = step.begin / WINDOW_KEYS * WARP_LANES + threadIdx.x % WARP_LANES;
+        own_page =
+            table[min(max(index, step.begin / SLUICE_PAGE_TOKENS), (end - 1) / SLUICE_PAGE_TOKENS)];
+    }
+
+    /* For each later step. Call it well before load(), to hide the wait for the table. */
+    DEVICE_METHOD void follow(const uint32_t *const &table, key_range step, const uint32_t &end)
+    {
+        if (step.begin % WINDOW_KEYS == 0) open(table, step, end);
     }
 
     /* Starts to copy K or V. Slots outside the step may hold NaN, so they arrive as zeros. */
     template <uint32_t HEAD>
-    DEVICE_METHOD void load(head_tile<KEYS, HEAD> &tile, const attention_call &call,
+    DEVICE_METHOD void load(head_tile<KEYS, HEAD> &tile, const attention_call &call, key_range step,
                             const uint16_t *own_chunk, page_half half) const
     {
         constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS, PASS_ROWS = ATTENTION_THREADS / COLUMNS;
-        if (keys.begin == keys.end) return;
+        if (step.begin == step.end) return;
         uint32_t own_row = threadIdx.x / COLUMNS, column = threadIdx.x % COLUMNS;
-        uint32_t first_slot = keys.begin / KEYS * KEYS;
+        uint32_t first_slot = step.begin / KEYS * KEYS;
         uint32_t first_page_row = half * SLUICE_PAGE_TOKENS + first_slot % SLUICE_PAGE_TOKENS;
         uint32_t row_bytes = call.page_row_bytes;
         /* Keys before the step wrap around, so that one comparison tests both ends. */
-        uint32_t own_key = first_slot + own_row - keys.begin;
-        uint32_t key_count = column * CHUNK_BYTES < row_bytes ? keys.end - keys.begin : 0;
+        uint32_t own_key = first_slot + own_row - step.begin;
+        uint32_t key_count = column * CHUNK_BYTES < row_bytes ? step.end - step.begin : 0;
 #pragma unroll
-        for (uint32_t row = 0; row < KEYS; row += PASS_ROWS) {
-            const char *source = reinterpret_cast<const char *>(own_chunk) +
-                                 pages[row / KEYS_PER_PAGE] * call.input.pages.page_stride +
-                                 (size_t)(first_page_row + row % KEYS_PER_PAGE) * row_bytes;
-            copy_async(tile.at(own_row + row % 8, column, row / 8 * 8), source,
-                       own_key + row < key_count ? CHUNK_BYTES : 0);
+        for (uint32_t first = 0; first < KEYS; first += SLUICE_PAGE_TOKENS) {
+            uint32_t page = shuffle(own_page, (first_slot + first) / SLUICE_PAGE_TOKENS);
+            const char *source =
+                reinterpret_cast<const char *>(own_chunk) + page * call.input.pages.page_stride;
+#pragma unroll
+            for (uint32_t row = 0; row < MIN(KEYS, SLUICE_PAGE_TOKENS); row += PASS_ROWS)
+                copy_async(tile.at(own_row + row % 8, column, first + row / 8 * 8),
+                           source + (size_t)(first_page_row + row) * row_bytes,
+                           own_key + first + row < key_count ? CHUNK_BYTES : 0);
         }
     }
 };

@@ -41,26 +41,26 @@ struct prefill {
         /* After a shuffle the compiler knows that the lanes agree, and spares their registers. */
         uint32_t first_row = shuffle(warp(), 0) * WARP_ROWS;
         key_walk<KEYS> walk(call.batch->grid, shared.keys);
-        step_pages<KEYS>(shared.table, walk)
-            .template load<HEAD>(shared.step.keys, call, own_chunk, PAGE_KEYS);
+        page_window<KEYS> pages;
+        pages.open(shared.table, walk.step, shared.keys.end);
+        pages.template load<HEAD>(shared.step.keys, call, walk.step, own_chunk, PAGE_KEYS);
         copy_commit();
         while (!walk.is_over()) {
-            const step_pages<KEYS> pages(shared.table, walk);
             copy_wait<0>();
             block_barrier();
-            pages.template load<HEAD>(shared.step.values, call, own_chunk, PAGE_VALUES);
+            pages.template load<HEAD>(shared.step.values, call, walk.step, own_chunk, PAGE_VALUES);
             copy_commit();
-            key_range step = walk.step;
-            walk.advance(call.batch->grid, shared.keys.end);
-            const step_pages<KEYS> next_pages(shared.table, walk);
             state.score(shared.queries, first_row, shared.step.keys, 0);
+            float scale = state.template adjust<KEYS>(call.input, shared.rows + first_row,
+                                                      shared.plain_keys, walk.step, 0);
+            walk.advance(call.batch->grid, shared.keys.end);
+            pages.follow(shared.table, walk.step, shared.keys.end);
 
             copy_wait<0>();
             block_barrier();
-            next_pages.template load<HEAD>(shared.step.keys, call, own_chunk, PAGE_KEYS);
+            pages.template load<HEAD>(shared.step.keys, call, walk.step, own_chunk, PAGE_KEYS);
             copy_commit();
-            state.template weigh<KEYS>(call.input, shared.rows + first_row, shared.plain_keys, step,
-                                       0);
+            state.weigh(scale);
             state.add_values(shared.step.values, 0, 0);
         }
         copy_wait<0>();

@@ -16,7 +16,7 @@ DEVICE_INLINE float fast_tanh(float x)
 }
 
 /* The warp has TILES * 16 packed rows, takes KEYS keys in a step, and accumulates COLUMNS columns
- * of the values. A step is score(), weigh() and add_values().
+ * of the values. A step is score(), adjust(), weigh() and add_values().
  *
  * The arrays are mma_16x8x16() fragments: a lane has two rows of each tile, own_row(), and of each
  * 8 columns the two at own_column(). The four lanes of a row all have its total. */
@@ -106,16 +106,22 @@ struct warp_softmax {
         }
     }
 
-    /* Turns scores into weights. The block's `step` is in a tile of STEP_KEYS, of which the warp's
-     * keys start at `first_key`. */
+    /* Applies masks and biases, and returns the positive scale that the scores still need. The
+     * block's `step` is in a tile of STEP_KEYS, of which the warp's keys start at `first_key`. */
     template <uint32_t STEP_KEYS>
-    DEVICE_METHOD void weigh(const sluice_input &input, const packed_row *rows,
-                             const key_range &plain_keys, key_range step, uint32_t first_key)
+    DEVICE_METHOD float adjust(const sluice_input &input, const packed_row *rows,
+                               const key_range &plain_keys, key_range step, uint32_t first_key)
     {
-        bool is_plain = step.end - step.begin == STEP_KEYS && step.begin >= plain_keys.begin &&
-                        step.end <= plain_keys.end;
-        if (!is_plain) adjust(input, rows, step, step.begin / STEP_KEYS * STEP_KEYS + first_key);
-        float scale = is_plain ? input.scale : 1;
+        if (step.end - step.begin == STEP_KEYS && step.begin >= plain_keys.begin &&
+            step.end <= plain_keys.end)
+            return input.scale;
+        finish_scores(input, rows, step, step.begin / STEP_KEYS * STEP_KEYS + first_key);
+        return 1;
+    }
+
+    /* Turns scores times `scale` into weights. */
+    DEVICE_METHOD void weigh(float scale)
+    {
         raise_maximums(scale);
         for_each_row([&](uint32_t tile, uint32_t half) {
             float origin = softmax_origin(totals[tile][half].maximum) * LOG2_E, added = 0;
@@ -167,8 +173,8 @@ struct warp_softmax {
   private:
     /* Applies scale, softcap, ALiBi and masks. The warp's first key is at `first_position`, and
      * only those in `step` count. */
-    DEVICE_METHOD void adjust(const sluice_input &input, const packed_row *rows, key_range step,
-                              uint32_t first_position)
+    DEVICE_METHOD void finish_scores(const sluice_input &input, const packed_row *rows,
+                                     key_range step, uint32_t first_position)
     {
         float scale = input.scale;
         if (input.softcap != 0) {

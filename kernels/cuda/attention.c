@@ -55,11 +55,11 @@ static bool init_lists(struct cuda_plan *plan, const struct sluice_plan_options 
 {
     uint32_t head_size = options->format.head_size;
     uint32_t group_size = options->query_heads / options->format.kv_heads;
+    uint32_t block_rows = DECODE_BLOCK_ROWS(head_size, group_size);
     plan->decode_blocks =
         plan->device->properties.multiprocessors * DECODE_RESIDENT_BLOCKS(head_size);
-    plan->decode_blocks_per_work =
-        options->format.kv_heads * DIVIDE_UP(group_size, DECODE_BLOCK_ROWS);
-    uint32_t decode_rows = MAX(DECODE_BLOCK_ROWS / group_size, 1);
+    plan->decode_blocks_per_work = options->format.kv_heads * DIVIDE_UP(group_size, block_rows);
+    uint32_t decode_rows = MAX(block_rows / group_size, 1);
     struct plan_policy policy = {
         .grid = {FIRST_SPLIT_KEYS, MOST_SPLIT_ELEMENTS / padded_head_size(head_size),
                  SPLITS_PER_DOUBLING},

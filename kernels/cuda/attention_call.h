@@ -13,7 +13,8 @@ static inline uint32_t padded_head_size(uint32_t head_size)
 
 /* A block takes the query heads of one KV head as the rows of a matrix, one row of the batch after
  * another. These are the numbers of such packed rows in a block. */
-#define DECODE_BLOCK_ROWS 16u
+#define DECODE_BLOCK_ROWS(head_size, group_size)                                                   \
+    ((head_size) <= 128 && (group_size) <= 8 ? 8u : 16u)
 #define PREFILL_BLOCK_ROWS(head_size) ((head_size) <= 128 ? 128u : 64u)
 
 /* The accumulators of a wider head do not fit a warp's registers, so the decode kernel, which

@@ -8,9 +8,8 @@
 namespace
 {
 
-template <sluice_dtype TYPE, uint32_t HEAD>
+template <sluice_dtype TYPE, uint32_t HEAD, uint32_t ROWS>
 struct decode {
-    static constexpr uint32_t ROWS = DECODE_BLOCK_ROWS;
     static constexpr uint32_t RESIDENT_BLOCKS = DECODE_RESIDENT_BLOCKS(HEAD);
     /* Two steps of 32 KiB are in flight. */
     static constexpr uint32_t STAGES = 2, KEYS = 8192 / HEAD;
@@ -21,7 +20,7 @@ struct decode {
     /* The result is dealt to the threads in slices of four columns. */
     static constexpr uint32_t ROW_SLICES = HEAD / 4, SLICES = ROWS * ROW_SLICES / ATTENTION_THREADS;
 
-    using softmax = warp_softmax<TYPE, HEAD, 1, WARP_KEYS, WARP_COLUMNS>;
+    using softmax = warp_softmax<TYPE, HEAD, ROWS, WARP_KEYS, WARP_COLUMNS>;
 
     union stage {
         struct {
@@ -282,13 +281,16 @@ __global__ void __launch_bounds__(ATTENTION_THREADS, Decode::RESIDENT_BLOCKS)
     if (!item_count) wait_for_earlier_kernels();
 }
 
-template <sluice_dtype TYPE, uint32_t HEAD = 64>
+template <sluice_dtype TYPE, uint32_t HEAD = 64, uint32_t ROWS = DECODE_BLOCK_ROWS(HEAD, 1)>
 bool launch_for_head(sluice_device *device, const attention_call &call, uint32_t block_count)
 {
     if constexpr (HEAD < SLUICE_MAX_HEAD_SIZE)
         if (call.format.head_size > HEAD)
             return launch_for_head<TYPE, 2 * HEAD>(device, call, block_count);
-    using kernel = decode<TYPE, HEAD>;
+    if constexpr (ROWS < MMA_ROWS)
+        if (DECODE_BLOCK_ROWS(HEAD, call.group_size.value) > ROWS)
+            return launch_for_head<TYPE, HEAD, MMA_ROWS>(device, call, block_count);
+    using kernel = decode<TYPE, HEAD, ROWS>;
     return launch<decode_kernel<kernel>>(
         device, {block_count, ATTENTION_THREADS, sizeof(typename kernel::memory)}, call);
 }

@@ -12,7 +12,7 @@ struct prefill {
     static constexpr uint32_t KEYS = HEAD == 64 ? 128 : 64;
     static constexpr uint32_t RESIDENT_BLOCKS = 2;
 
-    using softmax = warp_softmax<TYPE, HEAD, WARP_ROWS / MMA_ROWS, KEYS, HEAD>;
+    using softmax = warp_softmax<TYPE, HEAD, WARP_ROWS, KEYS, HEAD>;
 
     struct memory {
         head_tile<ROWS, HEAD> queries;

@@ -9,19 +9,23 @@ constexpr uint32_t MMA_ROWS = 16;
 template <uint32_t ROWS, uint32_t HEAD>
 using float_tile = shared_tile<float4, ROWS, HEAD / 4>;
 
-/* Within about 1e-7. The tanh instruction is good to 5e-4, which a softcap of 50 would magnify. */
+/* Within about 1e-6 of its own size, which a large softcap needs. The instruction gives 5e-4. */
 DEVICE_INLINE float fast_tanh(float x)
 {
-    return 1 - fast_divide(2, fast_exp2(fminf(x * (2 * LOG2_E), 64)) + 1);
+    float square = x * x, series = x * fmaf(square, fmaf(square, 2.0f / 15, -1.0f / 3), 1);
+    float quotient = fast_divide(2, fast_exp2(fminf(x * (2 * LOG2_E), 64)) + 1);
+    return square < 1.0f / 64 ? series : 1 - quotient;
 }
 
-/* The warp has TILES * 16 packed rows, takes KEYS keys in a step, and accumulates COLUMNS columns
- * of the values. A step is score(), adjust(), weigh() and add_values().
+/* The warp has ROWS packed rows, in whole tiles or half a tile, takes KEYS keys in a step, and
+ * accumulates COLUMNS columns of the values. A step is score(), adjust(), weigh() and add_values().
  *
  * The arrays are mma_16x8x16() fragments: a lane has two rows of each tile, own_row(), and of each
  * 8 columns the two at own_column(). The four lanes of a row all have its total. */
-template <sluice_dtype TYPE, uint32_t HEAD, uint32_t TILES, uint32_t KEYS, uint32_t COLUMNS>
+template <sluice_dtype TYPE, uint32_t HEAD, uint32_t ROWS, uint32_t KEYS, uint32_t COLUMNS>
 struct warp_softmax {
+    static constexpr uint32_t TILES = DIVIDE_UP(ROWS, MMA_ROWS);
+
     float accumulator[TILES][COLUMNS / 8][4];
     softmax_total totals[TILES][2];
     float scores[TILES][KEYS / 8][4];
@@ -46,7 +50,7 @@ struct warp_softmax {
     DEVICE_INLINE void for_each_row(Visit visit)
     {
 #pragma unroll
-        for (uint32_t i = 0; i < 2 * TILES; i++)
+        for (uint32_t i = 0; i < ROWS / 8; i++)
             visit(i / 2, i % 2);
     }
 
@@ -61,10 +65,9 @@ struct warp_softmax {
 
     DEVICE_METHOD void reset()
     {
-        for_each_row([&](uint32_t tile, uint32_t half) {
-            totals[tile][half] = empty_slice().total;
-            for_each_element(accumulator[tile], half, [](float &sum, uint32_t) { sum = 0; });
-        });
+        for_each_row(
+            [&](uint32_t tile, uint32_t half) { totals[tile][half] = empty_slice().total; });
+        clear(accumulator);
     }
 
     /* Goes on from the call's state. `rows` are the warp's own, of which `count` are real. */
@@ -86,15 +89,13 @@ struct warp_softmax {
     template <typename Queries, typename Keys>
     DEVICE_METHOD void score(Queries &queries, uint32_t first_row, Keys &keys, uint32_t first_key)
     {
-        for_each_row([&](uint32_t tile, uint32_t half) {
-            for_each_element(scores[tile], half, [](float &score, uint32_t) { score = 0; });
-        });
+        clear(scores);
 #pragma unroll
         for (uint32_t chunk = 0; chunk < HEAD / CHUNK_ELEMENTS; chunk += 2) {
             uint32_t query[TILES][4];
 #pragma unroll
             for (uint32_t tile = 0; tile < TILES; tile++)
-                load_matrices(query[tile], queries.at(lane() % 16, lane() / 16,
+                load_matrices(query[tile], queries.at(lane() % MIN(ROWS, MMA_ROWS), lane() / 16,
                                                       first_row + tile * MMA_ROWS, chunk));
 #pragma unroll
             for (uint32_t key = 0; key < KEYS; key += 16) {
@@ -145,7 +146,7 @@ struct warp_softmax {
 #pragma unroll
             for (uint32_t i = 0; i < 4 * TILES; i++) {
                 const float *pair = &scores[i / 4][key / 8 + i % 4 / 2][i % 2 * 2];
-                weights[i / 4][i % 4] = pack_pair<TYPE>(pair[0], pair[1]);
+                weights[i / 4][i % 4] = i % 2 < ROWS / 8 ? pack_pair<TYPE>(pair[0], pair[1]) : 0;
             }
 #pragma unroll
             for (uint32_t chunk = 0; chunk < COLUMNS / CHUNK_ELEMENTS; chunk += 2) {
@@ -171,6 +172,14 @@ struct warp_softmax {
     }
 
   private:
+    template <uint32_t COUNT>
+    DEVICE_INLINE void clear(float (&fragments)[TILES][COUNT][4])
+    {
+#pragma unroll
+        for (uint32_t i = 0; i < TILES * COUNT * 4; i++)
+            fragments[i / 4 / COUNT][i / 4 % COUNT][i % 4] = 0;
+    }
+
     /* Applies scale, softcap, ALiBi and masks. The warp's first key is at `first_position`, and
      * only those in `step` count. */
     DEVICE_METHOD void finish_scores(const sluice_input &input, const packed_row *rows,
@@ -178,13 +187,14 @@ struct warp_softmax {
     {
         float scale = input.scale;
         if (input.softcap != 0) {
-            float shrink = fast_divide(scale, input.softcap);
+            /* A softcap that fast_divide() cannot take changes no score anyway. */
+            float softcap = fminf(input.softcap, 0x1p100f), shrink = fast_divide(scale, softcap);
             for_each_row([&](uint32_t tile, uint32_t half) {
                 for_each_element(scores[tile], half, [&](float &score, uint32_t) {
                     score = fast_tanh(score * shrink);
                 });
             });
-            scale = input.softcap;
+            scale = softcap;
         }
         uint32_t own_key = first_position + own_column();
         for_each_row([&](uint32_t tile, uint32_t half) {

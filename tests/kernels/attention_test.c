@@ -1,4 +1,5 @@
 /* Seeded properties of attention: against the reference, and against the device's own bits. */
+#include <float.h>
 #include <stdio.h>
 
 #include "kernels/dtype.h"
@@ -194,6 +195,21 @@ static void lengths_around_pages_and_splits_work(void **state)
     }
 }
 
+/* Kernels fold the scale into other steps, and approximate tanh. */
+static void any_scale_and_softcap_work(void **state)
+{
+    (void)state;
+    static const float settings[][2] = {{0, 0}, {-0.5f, 0}, {0.5f, 1e6f}, {0.5f, FLT_MAX}};
+    for (uint32_t i = 0; i < COUNT_OF(settings); i++) {
+        struct attention_case problem = case_of(1, 2, 64);
+        problem.scale = settings[i][0];
+        problem.softcap = settings[i][1];
+        case_add(&problem, 1, 300);
+        case_add(&problem, 20, 300);
+        check(&problem);
+    }
+}
+
 static void long_prefills_match_the_reference(void **state)
 {
     (void)state;
@@ -332,6 +348,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_head_size_works),
         cmocka_unit_test(every_group_size_works),
         cmocka_unit_test(lengths_around_pages_and_splits_work),
+        cmocka_unit_test(any_scale_and_softcap_work),
         cmocka_unit_test(long_prefills_match_the_reference),
         cmocka_unit_test(random_batches_match_the_reference),
         cmocka_unit_test(splits_give_the_same_bits_in_parallel_and_in_turn),

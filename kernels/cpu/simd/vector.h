@@ -109,5 +109,7 @@ static inline floats floats_sigmoid(floats x)
 
 static inline floats floats_tanh(floats x)
 {
-    return 2 * floats_sigmoid(2 * x) - 1;
+    /* Near 0 the sigmoid's form cancels, and a large softcap would magnify the error. */
+    floats square = x * x, series = x * (1 + square * (square * (2.0f / 15) - 1.0f / 3));
+    return floats_select(square < 1.0f / 64, series, 2 * floats_sigmoid(2 * x) - 1);
 }

@@ -119,6 +119,12 @@ inline void load_matrices_transposed(uint32_t (&pairs)[4], const void *row)
     emulator::rendezvous(emulator::load_four_and_transpose, &operands);
 }
 
+inline uint32_t transpose_matrix(uint32_t pair)
+{
+    emulator::rendezvous(emulator::transpose, &pair);
+    return pair;
+}
+
 inline void copy_async(void *shared, const void *global, uint32_t bytes = 16)
 {
     uint4 data = {};
@@ -137,11 +143,23 @@ void copy_wait()
     emulator::copy_wait(PENDING);
 }
 
+inline uint4 load_streaming(const void *global)
+{
+    uint4 words;
+    emulator::require_aligned(global, sizeof words);
+    memcpy(&words, global, sizeof words);
+    return words;
+}
+
 template <typename T>
 T load_from_l2(const T *global)
 {
     emulator::require_aligned(global, sizeof *global);
     return *global;
+}
+
+inline void prefetch_to_l2(const void *)
+{
 }
 
 inline float fast_exp2(float x)

@@ -45,6 +45,7 @@ static void start_idling(struct page_store *store, struct bundle *bundle, enum l
 static void stop_idling(struct page_store *store, struct bundle *bundle, enum layer_kind kind)
 {
     struct idle_list *list = list_for(store, bundle);
+    CHECK(list->oldest);
     DL_DELETE(list->oldest, bundle);
     list->page_count -= kv_tables_of(&store->layout, kind).count;
 }

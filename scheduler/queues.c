@@ -64,7 +64,6 @@ static void insert_by_rank(struct sequence **list, struct sequence *sequence)
 void queues_add(struct queues *queues, struct sequence *sequence, enum sequence_state state)
 {
     sequence->state = state;
-    queues->counts[state]++;
     if (state == SEQUENCE_WAITING)
         queues->first[state] = meld(queues->first[state], sequence);
     else if (state == SEQUENCE_RUNNING)
@@ -76,7 +75,6 @@ void queues_add(struct queues *queues, struct sequence *sequence, enum sequence_
 void queues_remove(struct queues *queues, struct sequence *sequence)
 {
     enum sequence_state state = sequence->state;
-    queues->counts[state]--;
     if (state == SEQUENCE_WAITING)
         queues->first[state] = heap_without(queues->first[state], sequence);
     else

@@ -7,7 +7,6 @@
 struct queues {
     /* The first of each. Follow `next` through any but the waiting, which are a heap. */
     struct sequence *first[SEQUENCE_STATE_COUNT];
-    uint32_t counts[SEQUENCE_STATE_COUNT];
 };
 
 void queues_add(struct queues *queues, struct sequence *sequence, enum sequence_state state);

@@ -43,8 +43,7 @@ struct scheduler {
     uint64_t queried_tokens, cached_tokens; /* of prompts, when they first started */
 };
 
-/* `secret` must be unknown to clients. False if memory ran out; call scheduler_release() even then.
- */
+/* Clients must not know `secret`. False if memory ran out; call scheduler_release() even then. */
 MUST_USE bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
                              uint64_t secret, struct event_sink sink);
 void scheduler_release(struct scheduler *scheduler);

@@ -32,8 +32,8 @@ struct sequence {
     const struct logit_bias *early_biases;
     uint32_t early_bias_count;
 
-    uint32_t *tokens; /* the prompt, then the reply */
     uint32_t length;  /* of `tokens` */
+    uint32_t *tokens; /* the prompt, then the reply */
 
     /* These count what was planned, whether or not its step has ended. */
     uint32_t computed;       /* positions in its pages; back to 0 when it loses them */

@@ -89,7 +89,7 @@ static void run_case(const char *name, struct kv_layout layout, uint32_t page_co
     double times_us[STEPS], running = 0;
     for (uint32_t i = 0; i < STEPS; i++) {
         times_us[i] = timed_step_us(bench, false);
-        running += bench->scheduler.queues.counts[SEQUENCE_RUNNING] + bench->idle_count;
+        running += SEQUENCES - kv_free_slots(&bench->scheduler.cache) + bench->idle_count;
     }
     qsort(times_us, STEPS, sizeof *times_us, by_value);
     printf("%-12s %8u pages %7.1f sequences  median %6.1f us  99th percentile %6.1f us\n", name,

@@ -261,6 +261,7 @@ static void load(struct bench *bench, struct sluice_device *device, const char *
     require(bench->model, &error);
     bench->shape = model_shape(bench->model);
     bench->layout = kv_layout_of(bench->shape);
+    CHECK(bench->layout.table_count > 0);
     bench->page_updates = calloc(bench->layout.table_count, MOST_ROWS * sizeof(struct page_update));
     CHECK(bench->page_updates);
     require(model_create_pool(bench->model, share_pages(bench, limits->max_sequences), &error),

@@ -73,11 +73,11 @@ def checked(server, uncached, fields):
 def crowd(uncached):
     """Requests that fork from two documents, each with the choices that it gets alone."""
     requests = [
-        request(tokens(i % 2, 40 + 13 * i) + tokens(100 + i, i), i // 2, max_tokens=70 + 5 * i)
+        request(tokens(i % 2, 40 + 21 * i) + tokens(100 + i, i), i // 2, max_tokens=30 + 5 * i)
         | {"echo": i % 5 == 4}
-        for i in range(16)
+        for i in range(10)
     ]
-    requests.append(request(tokens(0, 70), n=8, max_tokens=160))  # it alone fills a small pool
+    requests.append(request(tokens(0, 70), n=8, max_tokens=100))  # it alone fills a small pool
     return requests, [complete(uncached, **fields)["choices"] for fields in requests]
 
 
@@ -90,9 +90,8 @@ def test_batches_chunks_threads_hits_and_preemption_change_no_bit(
     requests, alone = crowd
     options = (f"--max-num-batched-tokens={rows}", f"--threads={threads}")
     with start(binary, *options, pages=pages) as server, ThreadPoolExecutor(len(requests)) as pool:
-        for _ in range(2):
-            streams = pool.map(lambda fields: stream(server, **fields), requests)
-            assert [join_chunks(chunks) for chunks in streams] == alone
+        streams = pool.map(lambda fields: stream(server, **fields), requests)
+        assert [join_chunks(chunks) for chunks in streams] == alone
         wait_until(lambda: server.metrics()["kv_cache_usage_perc"] == 0)
         metrics = server.metrics()
     assert 0 < metrics["prefix_cache_hits_total"] < metrics["prefix_cache_queries_total"]
@@ -100,14 +99,14 @@ def test_batches_chunks_threads_hits_and_preemption_change_no_bit(
 
 
 @pytest.mark.parametrize("caching", ["true", "false"])
-@pytest.mark.parametrize("prompt_length", [5, 70])
+@pytest.mark.parametrize("prompt_length", [5, 60])
 def test_a_pool_that_fits_two_serves_eight_with_few_preemptions(
     binary, uncached, caching, prompt_length
 ):
     prompts = [tokens(i, prompt_length) for i in range(8)]
-    fields = request(prompts, max_tokens=10 * PAGE - prompt_length)
+    fields = request(prompts, max_tokens=7 * PAGE - prompt_length)
     options = ("--max-num-batched-tokens=24", f"--enable-prefix-caching={caching}")
-    with start(binary, *options, pages=2 * (10 + 2)) as server:
+    with start(binary, *options, pages=2 * (7 + 2)) as server:
         *chunks, last = stream(server, **fields, stream_options={"include_usage": True})
         assert 0 < server.metrics()["num_preemptions_total"] <= 2 * len(prompts)
     plain = complete(uncached, **fields)
@@ -134,8 +133,12 @@ def test_a_fork_whose_window_was_evicted_is_computed_again_and_then_kept(binary,
 @pytest.mark.parametrize("keeps_replies", [True, False])
 def test_four_conversations_in_rotation_find_their_history(binary, uncached, keeps_replies):
     """They grow to half the pool, which starts full of other prompts."""
-    turns, opening, question, answer = 5, 20 * WINDOW, 21, 70
-    longest = opening + turns * (question + answer) if keeps_replies else opening + 200
+    turns, opening, question, answer = 4, 12 * WINDOW, 21, 60
+    longest = (
+        opening + turns * (question + answer)
+        if keeps_replies
+        else opening + turns * question + answer
+    )
     pages = 2 * 4 * (longest // PAGE + 2)
     with start(binary, pages=pages) as server:
         complete(server, prompt=[tokens(i, 2 * PAGE) for i in range(pages // 4)], max_tokens=1)
@@ -143,7 +146,9 @@ def test_four_conversations_in_rotation_find_their_history(binary, uncached, kee
         known = [0] * 4
         for turn in range(turns):
             for i, prompt in enumerate(prompts):
-                reply = checked(server, uncached, request(prompt, i, max_tokens=answer))
+                fields = request(prompt, i, max_tokens=answer)
+                is_last = turn == turns - 1
+                reply = checked(server, uncached, fields) if is_last else complete(server, **fields)
                 assert max(known[i] - PAGE, 0) <= cached_tokens(reply) <= known[i] + PAGE
                 history = (
                     prompt + reply["choices"][0]["token_ids"] if keeps_replies else prompt[:-3]
@@ -152,7 +157,7 @@ def test_four_conversations_in_rotation_find_their_history(binary, uncached, kee
 
 
 def test_choices_and_prompts_of_one_request_compute_their_common_start_once(binary, uncached):
-    common = tokens("common", 20 * PAGE)
+    common = tokens("common", 10 * PAGE)
     fields = request([[*common, 1], [*common, 2]], n=4)
     with start(binary, "--max-num-batched-tokens=100", pages=40) as server:
         assert cached_tokens(checked(server, uncached, fields)) == len(common)

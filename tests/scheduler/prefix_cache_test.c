@@ -223,7 +223,10 @@ static void pages_behind_logits_that_were_not_finite_serve_nobody(struct rig *ri
         simulation_drain(&rig->simulation);
         for (uint32_t round = 0; round < 2; round++) {
             prepare(rig, &later, &failing, 80, 90, 5);
-            assert_int_equal(run(rig, &later), round * 2 * PAGE);
+            uint64_t hits_before = rig->simulation.scheduler.cached_tokens;
+            run(rig, &later);
+            assert_int_equal(rig->simulation.scheduler.cached_tokens - hits_before,
+                             round * 2 * PAGE);
         }
     }
 }

@@ -77,12 +77,12 @@ def crowd(uncached):
         | {"echo": i % 5 == 4}
         for i in range(10)
     ]
-    requests.append(request(tokens(0, 70), n=8, max_tokens=100))  # it alone fills a small pool
+    requests.append(request(tokens(0, 70), n=8, max_tokens=170))  # it alone fills a small pool
     return requests, [complete(uncached, **fields)["choices"] for fields in requests]
 
 
 @pytest.mark.parametrize(
-    ("pages", "rows", "threads"), [(1000, 512, 2), (1000, 7, 1), (24, 37, 3), (16, 512, 1)]
+    ("pages", "rows", "threads"), [(1000, 512, 2), (1000, 7, 1), (20, 37, 3), (16, 512, 1)]
 )
 def test_batches_chunks_threads_hits_and_preemption_change_no_bit(
     binary, crowd, pages, rows, threads

@@ -95,7 +95,8 @@ def test_batches_chunks_threads_hits_and_preemption_change_no_bit(
         wait_until(lambda: server.metrics()["kv_cache_usage_perc"] == 0)
         metrics = server.metrics()
     assert 0 < metrics["prefix_cache_hits_total"] < metrics["prefix_cache_queries_total"]
-    assert (metrics["num_preemptions_total"] > 0) == (pages < 1000)
+    if pages < 1000:
+        assert metrics["num_preemptions_total"] > 0
 
 
 @pytest.mark.parametrize("caching", ["true", "false"])

@@ -96,9 +96,10 @@ struct mxfp4_chunk {
 #pragma unroll
         for (uint32_t each = 0; each < GROUP_STEPS * 4; each++) {
             uint32_t step = each / 4, pair = each % 4;
-            uint32_t byte = exponents[lane / 4] >> 8 * (2 * group + pair % 2) & 0xff;
-            to[step][pair] = multiply_bf16_pairs(unpack_codes(words[step], pair),
-                                                 byte * (BOTH_HALVES << BF16_EXPONENT_BIT));
+            uint32_t of_groups = (exponents[lane / 4] >> 8 * (pair % 2) & 0xff * BOTH_HALVES)
+                                 << BF16_EXPONENT_BIT;
+            to[step][pair] =
+                scale_bf16_pair(unpack_codes(words[step], pair), of_groups >> 16 * group);
         }
     }
 };

@@ -98,7 +98,7 @@ size_t expert_chunk_bytes(const struct experts *experts)
     size_t strip_bytes = experts->factors
                              ? strip_chunks<mxfp4_chunk>(*experts) * sizeof(mxfp4_chunk)
                              : strip_chunks<bf16_chunk>(*experts) * sizeof(bf16_chunk);
-    return strip_bytes * expert_strips(experts) * experts->count;
+    return strip_bytes * ((size_t)expert_strips(experts) * experts->count + SPARE_STRIPS);
 }
 
 void expert_pack_launch(struct cuda_device *device, const struct experts *experts,

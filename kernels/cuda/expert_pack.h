@@ -10,7 +10,10 @@
 
 BEGIN_C
 
-enum { STRIP_OUTPUTS = 16 };
+enum {
+    STRIP_OUTPUTS = 16,
+    SPARE_STRIPS = 3, /* after the last expert, so that a warp may read on past an expert's end */
+};
 
 /* Pointers are device memory. The outputs are in the order of weights.h. */
 struct experts {

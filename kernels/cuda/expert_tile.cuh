@@ -83,6 +83,10 @@ struct block : Layout {
     using chunk = typename Layout::chunk;
     static constexpr uint32_t LINES_AT_ONCE = BLOCK_THREADS / LINE_VECTORS;
     static constexpr uint32_t THREAD_LINES = DIVIDE_UP(ROWS, LINES_AT_ONCE);
+    /* The warp copies a chunk a vector a lane, and what is left of all its chunks in one go. */
+    static constexpr uint32_t VECTORS = sizeof(chunk) / sizeof(uint4);
+    static constexpr uint32_t TAIL_VECTORS = VECTORS % WARP_LANES, TAIL = VECTORS - TAIL_VECTORS;
+    static_assert(STRIPS * TAIL_VECTORS <= WARP_LANES && STRIPS <= SPARE_STRIPS + 1);
 
     const expert_product &job;
     const run rows;
@@ -97,15 +101,18 @@ struct block : Layout {
     const uint32_t own_slices = first_strip < strips ? (chunks + SPLITS - 1 - split) / SPLITS : 0;
     const uint32_t stage_input_bytes = Layout::lines(job) * LINE_BYTES;
 
-    /* In the first stage: the warp's chunks, where the thread copies input to, and where it points
+    /* In the first stage: the warp's chunks, where the thread copies to, and where it points
      * load_matrices(). */
-    chunk *const weights = pin_shared(shared_memory<chunk>() + warp * STRIPS);
+    chunk *const weights = shared_memory<chunk>() + warp * STRIPS;
+    uint4 *const weight_target = pin_shared(reinterpret_cast<uint4 *>(weights) + lane);
+    uint4 *const tail_target = pin_shared(reinterpret_cast<uint4 *>(weights) + tail_vector(1));
     char *const input_target = input_at(threadIdx.x / LINE_VECTORS, threadIdx.x % LINE_VECTORS);
     const char *const input_fragment = input_at(min(lane % BAND_ROWS, Layout::lines(job) - 1),
                                                 split *LINE_VECTORS / SPLITS + lane / BAND_ROWS);
 
-    const uint4 *weight_source = nullptr;
-    uint32_t input_rows[THREAD_LINES] = {};
+    /* The copies read on from these, one slice after another. */
+    const uint4 *weight_source = nullptr, *tail_source = nullptr;
+    const uint16_t *input_sources[THREAD_LINES] = {};
     float sums[STRIPS][BANDS][4] = {};
 
     DEVICE_INLINE char *input_at(uint32_t line, uint32_t vector)
@@ -114,56 +121,70 @@ struct block : Layout {
                           vector * sizeof(uint4));
     }
 
-    __device__ void find_sources()
+    /* The lane's part of the tails, where strips are `stride` chunks apart. */
+    __device__ uint32_t tail_vector(uint32_t stride) const
     {
-        size_t strip = (size_t)rows.expert * strips + min(first_strip, strips - 1);
-        const chunk *first = static_cast<const chunk *>(job.matrix.chunks) + strip * chunks + split;
-        weight_source = reinterpret_cast<const uint4 *>(first) + lane;
-#pragma unroll
-        for (uint32_t i = 0; i < THREAD_LINES; i++) {
-            uint32_t line = i * LINES_AT_ONCE + threadIdx.x / LINE_VECTORS;
-            input_rows[i] = load_from_l2(choices + min(line, rows.count - 1));
-        }
+        constexpr uint32_t LANES = MAX(TAIL_VECTORS, 1);
+        return lane / LANES % STRIPS * stride * VECTORS + TAIL + lane % LANES;
     }
 
-    __device__ void copy_weights(uint32_t slice) const
+    __device__ uint32_t copied_line(uint32_t i) const
     {
-        constexpr uint32_t VECTORS = sizeof(chunk) / sizeof(uint4);
-        auto *to = reinterpret_cast<uint4 *>(weights + slice % STAGES * STAGE_CHUNKS) + lane;
+        return i * LINES_AT_ONCE + threadIdx.x / LINE_VECTORS;
+    }
+
+    __device__ uint32_t copied_column() const
+    {
+        return threadIdx.x % LINE_VECTORS * VECTOR_ELEMENTS;
+    }
+
+    __device__ void copy_weights(uint32_t slice)
+    {
+        if (slice >= own_slices) return;
+        uint32_t stage = slice % STAGES * STAGE_CHUNKS * VECTORS;
 #pragma unroll
         for (uint32_t i = 0; i < STRIPS; i++) {
-            const uint4 *from = weight_source + (i * chunks + slice * SPLITS) * VECTORS;
 #pragma unroll
-            for (uint32_t vector = 0; vector < VECTORS; vector += WARP_LANES)
-                if (slice < own_slices && first_strip + i < strips && vector + lane < VECTORS)
-                    copy_async(to + i * VECTORS + vector, from + vector);
+            for (uint32_t vector = 0; vector < TAIL; vector += WARP_LANES)
+                copy_async(weight_target + stage + i * VECTORS + vector,
+                           weight_source + (size_t)i * (chunks * VECTORS) + vector);
         }
+        if (TAIL_VECTORS > 0 && lane < STRIPS * TAIL_VECTORS)
+            copy_async(tail_target + stage, tail_source);
+        weight_source += SPLITS * VECTORS;
+        tail_source += SPLITS * VECTORS;
     }
 
     /* Columns past the end become zeros. */
-    __device__ void copy_input(uint32_t slice) const
+    __device__ void copy_input(uint32_t slice)
     {
-        uint32_t width = job.matrix.inputs;
-        uint32_t at = slice * Layout::SLICE_INPUTS + threadIdx.x % LINE_VECTORS * VECTOR_ELEMENTS;
-        const uint16_t *from = job.input + (at < width ? at : 0);
+        if (slice >= slices) return;
+        bool is_inside = slice * Layout::SLICE_INPUTS + copied_column() < job.matrix.inputs;
         char *to = input_target + slice % STAGES * stage_input_bytes;
 #pragma unroll
-        for (uint32_t i = 0; i < THREAD_LINES; i++)
-            if (slice < slices && i * LINES_AT_ONCE + threadIdx.x / LINE_VECTORS < rows.count)
-                copy_async(to + i * LINES_AT_ONCE * LINE_BYTES,
-                           from + (size_t)input_rows[i] * width, at < width ? sizeof(uint4) : 0);
+        for (uint32_t i = 0; i < THREAD_LINES; i++) {
+            if (copied_line(i) >= rows.count) return;
+            copy_async(to + i * LINES_AT_ONCE * LINE_BYTES, input_sources[i],
+                       is_inside ? sizeof(uint4) : 0);
+            input_sources[i] += Layout::SLICE_INPUTS;
+        }
     }
 
     __device__ void fill_ring()
     {
-        find_sources();
+        size_t strip = (size_t)rows.expert * strips + min(first_strip, strips - 1);
+        const chunk *first = static_cast<const chunk *>(job.matrix.chunks) + strip * chunks + split;
+        weight_source = reinterpret_cast<const uint4 *>(first) + lane;
+        tail_source = reinterpret_cast<const uint4 *>(first) + tail_vector(chunks);
 #pragma unroll
         for (uint32_t slice = 0; slice < STAGES - 1; slice++)
             copy_weights(slice);
-        if (job.activations) {
 #pragma unroll
-            for (uint32_t &row : input_rows)
-                row /= job.routes.shape.per_token;
+        for (uint32_t i = 0; i < THREAD_LINES; i++) {
+            if (copied_line(i) >= rows.count) break;
+            uint32_t choice = load_from_l2(choices + copied_line(i));
+            size_t row = job.activations ? choice / job.routes.shape.per_token : choice;
+            input_sources[i] = job.input + row * job.matrix.inputs + copied_column();
         }
         wait_for_earlier_kernels();
 #pragma unroll
@@ -188,7 +209,7 @@ struct block : Layout {
         }
     }
 
-    /* Rows and strips that were not copied give sums that are not stored. */
+    /* Rows and strips past the end give sums that are not stored. */
     __device__ void multiply(uint32_t slice)
     {
         const chunk *stage = weights + slice % STAGES * STAGE_CHUNKS;
@@ -281,9 +302,9 @@ struct block : Layout {
 
     __device__ void compute()
     {
-        ending end;
-        if (BANDS == 1) fetch(end);
+        ending end = {};
         fill_ring();
+        if (BANDS == 1 && split == 0) fetch(end);
 #pragma unroll 1
         for (uint32_t slice = 0; slice < slices; slice++) {
             copy_wait<STAGES - 2>();

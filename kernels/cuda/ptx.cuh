@@ -252,15 +252,16 @@ DEVICE_INLINE float2 unpack_pair(uint32_t pair)
                            __half2float(__ushort_as_half(pair >> 16)));
 }
 
-/* Rounds to nearest even, and keeps subnormals. */
-DEVICE_INLINE uint32_t multiply_bf16_pairs(uint32_t a, uint32_t b)
+/* Both values times one bf16. Rounds to nearest even, and keeps subnormals. */
+DEVICE_INLINE uint32_t scale_bf16_pair(uint32_t pair, uint16_t factor)
 {
-    uint32_t product;
+    uint32_t factors;
+    asm("mov.b32 %0, {%1, %1};" : "=r"(factors) : "h"(factor));
 #if __CUDA_ARCH__ >= 900
-    asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
 #else
     constexpr uint32_t MINUS_ZEROS = 0x80008000;
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(MINUS_ZEROS));
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(MINUS_ZEROS));
 #endif
-    return product;
+    return pair;
 }

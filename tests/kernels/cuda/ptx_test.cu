@@ -203,22 +203,22 @@ void pairs_round_to_nearest_even(void **state)
     }
 }
 
-/* The lanes' own numbers at bits 6 to 10: zero, a subnormal, and the smallest normal values. */
+/* The lane's number at bits 6 to 10 is zero, a subnormal, or one of the smallest normal values. */
 __device__ void scale_up_and_down(exchange &memory, uint32_t lane)
 {
-    uint32_t tiny = lane << 6;
-    memory.words[lane][0] =
-        multiply_bf16_pairs(tiny << 16 | tiny, pack_pair<SLUICE_BF16>(0x1p127f, -0.25f));
+    uint32_t tiny = lane << 6, both_signs = (tiny | 0x8000) << 16 | tiny;
+    memory.words[lane][0] = scale_bf16_pair(both_signs, pack_pair<SLUICE_BF16>(0x1p127f, 0));
+    memory.words[lane][1] = scale_bf16_pair(both_signs, pack_pair<SLUICE_BF16>(0.25f, 0));
 }
 
-void products_of_pairs_keep_subnormals(void **state)
+void scaled_pairs_keep_subnormals(void **state)
 {
     exchange memory = {};
     run_warp<scale_up_and_down>(state, memory);
-    for (uint32_t lane = 0; lane < WARP_LANES; lane++) {
-        float tiny = bf16_to_float(lane << 6);
-        uint16_t want[] = {bf16_from_float(tiny * 0x1p127f), bf16_from_float(tiny * -0.25f)};
-        assert_int_equal(memory.words[lane][0], pair_at(want, 0, 1));
+    for (uint32_t i = 0; i < 2 * WARP_LANES; i++) {
+        float product = bf16_to_float(i / 2 << 6) * (i % 2 ? 0.25f : 0x1p127f);
+        uint16_t want[] = {bf16_from_float(product), bf16_from_float(-product)};
+        assert_int_equal(memory.words[i / 2][i % 2], pair_at(want, 0, 1));
     }
 }
 
@@ -273,7 +273,7 @@ int main()
         cmocka_unit_test(lanes_trade_values_and_count),
         cmocka_unit_test(pairs_round_to_nearest_even<SLUICE_BF16>),
         cmocka_unit_test(pairs_round_to_nearest_even<SLUICE_FP16>),
-        cmocka_unit_test(products_of_pairs_keep_subnormals),
+        cmocka_unit_test(scaled_pairs_keep_subnormals),
         cmocka_unit_test(fast_functions_keep_their_bounds),
     };
     return cmocka_run_group_tests(tests, open_gpu, close_gpu);

@@ -186,8 +186,9 @@ float2 unpack_pair(uint32_t pair)
     return {widen(pair & 0xffff), widen(pair >> 16)};
 }
 
-inline uint32_t multiply_bf16_pairs(uint32_t a, uint32_t b)
+inline uint32_t scale_bf16_pair(uint32_t pair, uint16_t factor)
 {
-    float2 left = unpack_pair<SLUICE_BF16>(a), right = unpack_pair<SLUICE_BF16>(b);
-    return pack_pair<SLUICE_BF16>(left.x * right.x, left.y * right.y);
+    float2 values = unpack_pair<SLUICE_BF16>(pair);
+    return pack_pair<SLUICE_BF16>(values.x * bf16_to_float(factor),
+                                  values.y * bf16_to_float(factor));
 }

@@ -56,4 +56,9 @@ if(SLUICE_WERROR)
   list(APPEND nvcc_options -Werror=all-warnings)
 endif()
 target_compile_options(sluice_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+# An sm_90 card prefers this second version, which has the instructions of warpgroup.cuh.
+if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
+  set_source_files_properties(expert_product.cu PROPERTIES
+    COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+endif()
 install(TARGETS sluice_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

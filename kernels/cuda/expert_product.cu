@@ -14,13 +14,13 @@ using expert_tile::layout;
  *   wide    bound by the tensor cores */
 struct mxfp4_layouts {
     using narrow = layout<mxfp4_chunk, 8, 2, 8, 4, 4>;
-    using medium = layout<mxfp4_chunk, 64, 2, 1, 4, 2>;
-    using wide = layout<mxfp4_chunk, 64, 4, 1, 3, 1>;
+    using medium = layout<mxfp4_chunk, 32, 2, 2, 4, 3>;
+    using wide = layout<mxfp4_chunk, 128, 2, 1, 4, 1>;
 };
 
 struct bf16_layouts {
-    using narrow = layout<bf16_chunk, 8, 2, 8, 3, 3>;
-    using medium = layout<bf16_chunk, 64, 2, 2, 3, 2>;
+    using narrow = layout<bf16_chunk, 8, 2, 4, 4, 3>;
+    using medium = layout<bf16_chunk, 32, 2, 2, 4, 3>;
     using wide = layout<bf16_chunk, 128, 2, 1, 3, 1>;
 };
 

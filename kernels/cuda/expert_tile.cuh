@@ -7,6 +7,7 @@
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/expert_formats.cuh"
 #include "kernels/cuda/expert_product.h"
+#include "kernels/cuda/warpgroup.cuh"
 
 namespace expert_tile
 {
@@ -23,10 +24,15 @@ struct layout {
     static constexpr uint32_t STAGES = STAGE_COUNT, RESIDENT_BLOCKS = RESIDENT;
     static constexpr uint32_t BANDS = ROWS / BAND_ROWS;
     static constexpr uint32_t BLOCK_STRIPS = STRIPS * BLOCK_WARPS / SPLITS;
-    /* A line is one row's share of a slice. Its padding moves the next to other banks. */
     static constexpr uint32_t SLICE_INPUTS = SPLITS * chunk::INPUTS;
     static constexpr uint32_t LINE_VECTORS = SLICE_INPUTS / VECTOR_ELEMENTS;
-    static constexpr uint32_t LINE_BYTES = (LINE_VECTORS + 1) * sizeof(uint4);
+    /* A line is one row's share of a slice. Lines make up panels for warpgroup.cuh if they can.
+     * Otherwise padding moves each to other banks. */
+    static constexpr bool HAS_PANELS =
+        SPLITS == 1 && LINE_VECTORS * sizeof(uint4) == PANEL_LINE_BYTES && ROWS % PANEL_LINES == 0;
+    static constexpr uint32_t LINE_BYTES = (LINE_VECTORS + !HAS_PANELS) * sizeof(uint4);
+    /* Slices on their way. A product may still be reading the panels of the slice before. */
+    static constexpr uint32_t AHEAD = STAGES - 1 - HAS_PANELS;
     static constexpr uint32_t STAGE_CHUNKS = BLOCK_WARPS * STRIPS;
     static constexpr uint32_t WEIGHT_BYTES = STAGES * STAGE_CHUNKS * sizeof(chunk);
     /* Bands with no rows are skipped this many at a time. That costs branches, which only the warps
@@ -42,7 +48,8 @@ struct layout {
     static size_t shared_bytes(const expert_product &job)
     {
         size_t sums_bytes = SPLITS > 1 ? BLOCK_THREADS * STRIPS * BANDS * sizeof(float4) : 0;
-        return MAX(WEIGHT_BYTES + STAGES * lines(job) * LINE_BYTES, sums_bytes);
+        size_t input_bytes = STAGES * lines(job) * LINE_BYTES + HAS_PANELS * PANEL_ALIGNMENT;
+        return MAX(WEIGHT_BYTES + input_bytes, sums_bytes);
     }
 
     SHARED_INLINE uint32_t blocks_per_run(const expert_product &job)
@@ -78,6 +85,7 @@ DEVICE_INLINE run find_run(const routing &routes, uint32_t index)
 
 template <typename Layout>
 struct block : Layout {
+    using Layout::AHEAD, Layout::HAS_PANELS;
     using Layout::BANDS, Layout::BANDS_AT_ONCE, Layout::LINE_BYTES, Layout::LINE_VECTORS;
     using Layout::ROWS, Layout::SPLITS, Layout::STAGE_CHUNKS, Layout::STAGES, Layout::STRIPS;
     using chunk = typename Layout::chunk;
@@ -115,10 +123,16 @@ struct block : Layout {
     const uint16_t *input_sources[THREAD_LINES] = {};
     float sums[STRIPS][BANDS][4] = {};
 
+    DEVICE_INLINE char *input_ring()
+    {
+        char *ring = shared_memory<char>() + Layout::WEIGHT_BYTES;
+        return HAS_PANELS ? align_panel(ring) : ring;
+    }
+
     DEVICE_INLINE char *input_at(uint32_t line, uint32_t vector)
     {
-        return pin_shared(shared_memory<char>() + Layout::WEIGHT_BYTES + line * LINE_BYTES +
-                          vector * sizeof(uint4));
+        return pin_shared(input_ring() + (HAS_PANELS ? panel_offset(line, vector)
+                                                     : line * LINE_BYTES + vector * sizeof(uint4)));
     }
 
     /* The lane's part of the tails, where strips are `stride` chunks apart. */
@@ -177,7 +191,7 @@ struct block : Layout {
         weight_source = reinterpret_cast<const uint4 *>(first) + lane;
         tail_source = reinterpret_cast<const uint4 *>(first) + tail_vector(chunks);
 #pragma unroll
-        for (uint32_t slice = 0; slice < STAGES - 1; slice++)
+        for (uint32_t slice = 0; slice < AHEAD; slice++)
             copy_weights(slice);
 #pragma unroll
         for (uint32_t i = 0; i < THREAD_LINES; i++) {
@@ -188,7 +202,7 @@ struct block : Layout {
         }
         wait_for_earlier_kernels();
 #pragma unroll
-        for (uint32_t slice = 0; slice < STAGES - 1; slice++) {
+        for (uint32_t slice = 0; slice < AHEAD; slice++) {
             copy_input(slice);
             copy_commit();
         }
@@ -224,6 +238,51 @@ struct block : Layout {
             for (uint32_t band = 0; band < BANDS; band += BANDS_AT_ONCE)
                 if (band == 0 || band * BAND_ROWS < rows.count)
                     multiply_bands(a, input + group * MXFP4_GROUP * sizeof(uint16_t), band);
+        }
+    }
+
+    __device__ void copy_ahead(uint32_t slice)
+    {
+        copy_weights(slice + AHEAD);
+        copy_input(slice + AHEAD);
+        copy_commit();
+    }
+
+    /* Each group of weights is unpacked while the products of the one before it run. */
+    __device__ void multiply_panels(uint32_t slice, uint32_t group)
+    {
+        const chunk *stage = weights + slice % STAGES * STAGE_CHUNKS;
+        const char *input = input_ring() + slice % STAGES * stage_input_bytes;
+        group_operands a[STRIPS];
+#pragma unroll
+        for (uint32_t i = 0; i < STRIPS; i++)
+            stage[i].unpack(lane, group, a[i]);
+        settle_all(a);
+        warpgroup_begin();
+#pragma unroll
+        for (uint32_t each = 0; each < GROUP_STEPS * STRIPS * BANDS; each += PANEL_BANDS) {
+            uint32_t step = each / BANDS / STRIPS, i = each / BANDS % STRIPS, band = each % BANDS;
+            warpgroup_multiply(&sums[i][band], a[i][step], input + band * BAND_ROWS * LINE_BYTES,
+                               group * GROUP_STEPS + step);
+        }
+        warpgroup_commit();
+    }
+
+    __device__ void take_slice(uint32_t slice)
+    {
+        copy_wait<AHEAD - 1>();
+        if (HAS_PANELS) publish_panel();
+        block_barrier();
+        if constexpr (HAS_PANELS) {
+#pragma unroll
+            for (uint32_t group = 0; group < chunk::GROUPS; group++) {
+                multiply_panels(slice, group);
+                if (group == 0) copy_ahead(slice);
+                warpgroup_wait<1>();
+            }
+        } else {
+            copy_ahead(slice);
+            if (slice < own_slices) multiply(slice);
         }
     }
 
@@ -305,14 +364,13 @@ struct block : Layout {
         ending end = {};
         fill_ring();
         if (BANDS == 1 && split == 0) fetch(end);
+        if (HAS_PANELS) settle_all(sums);
 #pragma unroll 1
-        for (uint32_t slice = 0; slice < slices; slice++) {
-            copy_wait<STAGES - 2>();
-            block_barrier();
-            copy_weights(slice + STAGES - 1);
-            copy_input(slice + STAGES - 1);
-            copy_commit();
-            if (slice < own_slices) multiply(slice);
+        for (uint32_t slice = 0; slice < slices; slice++)
+            take_slice(slice);
+        if constexpr (HAS_PANELS) {
+            warpgroup_wait<0>();
+            settle_all(sums);
         }
         if constexpr (SPLITS > 1) add_up_splits();
         if (split > 0) return;

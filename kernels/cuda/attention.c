@@ -123,18 +123,18 @@ struct sluice_plan *cuda_plan_create(struct sluice_device *device,
     return NULL;
 }
 
-void cuda_plan_destroy(struct sluice_plan *base)
+void cuda_plan_destroy(struct sluice_plan *plan)
 {
-    struct cuda_plan *plan = cuda_plan_of(base);
-    struct gpu *gpu = plan->device->gpu;
-    gpu_free(gpu, plan->scratch.accumulators);
-    gpu_free(gpu, plan->image);
+    struct cuda_plan *self = cuda_plan_of(plan);
+    struct gpu *gpu = self->device->gpu;
+    gpu_free(gpu, self->scratch.accumulators);
+    gpu_free(gpu, self->image);
     for (uint32_t i = 0; i < STAGING_COUNT; i++) {
-        gpu_free_pinned(gpu, plan->stagings[i].image);
-        gpu_event_destroy(gpu, plan->stagings[i].copied);
+        gpu_free_pinned(gpu, self->stagings[i].image);
+        gpu_event_destroy(gpu, self->stagings[i].copied);
     }
-    plan_release(base);
-    free(plan);
+    plan_release(plan);
+    free(self);
 }
 
 static void copy_work(struct attention_work *to, const struct plan_list *list)
@@ -143,25 +143,25 @@ static void copy_work(struct attention_work *to, const struct plan_list *list)
         to[i] = (struct attention_work){list->tiles[list->work[i].tile], list->work[i]};
 }
 
-bool cuda_plan_set(struct sluice_plan *base, const struct sluice_batch *batch)
+bool cuda_plan_set(struct sluice_plan *plan, const struct sluice_batch *batch)
 {
-    struct cuda_plan *plan = cuda_plan_of(base);
-    struct gpu *gpu = plan->device->gpu;
-    struct staging *staging = &plan->stagings[plan->next_staging];
-    plan->next_staging = (plan->next_staging + 1) % STAGING_COUNT;
-    if (!gpu_event_wait(gpu, staging->copied, &base->device->error)) return false;
+    struct cuda_plan *self = cuda_plan_of(plan);
+    struct gpu *gpu = self->device->gpu;
+    struct staging *staging = &self->stagings[self->next_staging];
+    self->next_staging = (self->next_staging + 1) % STAGING_COUNT;
+    if (!gpu_event_wait(gpu, staging->copied, &plan->device->error)) return false;
 
-    plan_fill(base, batch);
-    uint32_t work_count = base->decode.work_count + base->prefill.work_count;
-    plan->prefill_work_count = has_prefill_kernel(&base->options) ? base->prefill.work_count : 0;
-    plan->decode_work_count = work_count - plan->prefill_work_count;
-    staging->image->batch = (struct attention_batch){base->grid, base->reach_left,
-                                                     base->reach_right, plan->decode_work_count};
-    copy_work(staging->image->work, &base->decode);
-    copy_work(staging->image->work + base->decode.work_count, &base->prefill);
-    gpu_copy(gpu, plan->image, staging->image, image_bytes(work_count));
+    plan_fill(plan, batch);
+    uint32_t work_count = plan->decode.work_count + plan->prefill.work_count;
+    self->prefill_work_count = has_prefill_kernel(&plan->options) ? plan->prefill.work_count : 0;
+    self->decode_work_count = work_count - self->prefill_work_count;
+    staging->image->batch = (struct attention_batch){plan->grid, plan->reach_left,
+                                                     plan->reach_right, self->decode_work_count};
+    copy_work(staging->image->work, &plan->decode);
+    copy_work(staging->image->work + plan->decode.work_count, &plan->prefill);
+    gpu_copy(gpu, self->image, staging->image, image_bytes(work_count));
     gpu_event_record(gpu, staging->copied);
-    return cuda_device_check(plan->device);
+    return cuda_device_check(self->device);
 }
 
 /* Adds the plan's part to `call`, and runs it. */

@@ -27,7 +27,7 @@ void cpu_multiply(const struct cpu_device *device, const struct product *product
     for (uint32_t i = 0; i < count; i++)
         rows = MAX(rows, products[i].row_count);
     /* Threads divide panels, and rows too where there are few panels for each. Never the depth. */
-    uint32_t parts = DIVIDE_UP(TASKS_PER_THREAD * device->threads, count * panels);
+    uint32_t parts = DIVIDE_UP(TASKS_PER_THREAD * device->threads, MAX(count * panels, 1));
     uint32_t part_rows = ROUND_UP(DIVIDE_UP(rows, parts), LEAST_TASK_ROWS);
     struct job job = {device->kernels, products, panels, DIVIDE_UP(rows, part_rows), part_rows};
     workers_run(device->workers, count * panels * job.parts, multiply_task, &job);

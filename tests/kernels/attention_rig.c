@@ -129,7 +129,7 @@ static void upload_pages(struct rig *rig, const struct sluice_sequence *placed, 
 {
     const struct attention_case *problem = &rig->problem;
     uint32_t heads = problem->format.kv_heads, most_rows = page_count * SLUICE_PAGE_TOKENS;
-    uint32_t *pages = shuffled_pages(page_count), *tables = poisoned(page_count * sizeof *tables);
+    uint32_t *pages = shuffled_pages(page_count), *tables = rig->host_tables;
     uint32_t *slots = poisoned(most_rows * sizeof *slots), rows = 0;
     struct sluice_rows keys = layout(rig, problem->input_dtype, heads), values = keys;
     keys.data = poisoned(layout_bytes(rig, &keys, most_rows));
@@ -153,7 +153,6 @@ static void upload_pages(struct rig *rig, const struct sluice_sequence *placed, 
     }
     size_t stride = sluice_page_bytes(rig->device, &problem->format) + 64 * gap(rig);
     rig->input.pages = (struct sluice_pages){rig_upload(rig, NULL, page_count * stride), stride};
-    rig->host_tables = tables;
     rig->input.tables = rig_upload(rig, tables, page_count * sizeof *tables);
     struct sluice_kv_write write = {problem->format, rig->input.pages, .row_count = rows};
     write.keys = upload_rows(rig, keys, rows);
@@ -226,7 +225,7 @@ void rig_open(struct rig *rig, struct sluice_device *device, const struct attent
         .extent = {0, problem->format.kv_heads * problem->group, problem->format.head_size},
     };
     CHECK(rig->extent.heads <= RIG_HEADS);
-    struct sluice_sequence placed[RIG_SEQUENCES];
+    struct sluice_sequence placed[RIG_SEQUENCES] = {0};
     uint32_t page_count = SPARE_PAGES;
     for (uint32_t i = 0; i < problem->sequence_count; i++) {
         const struct rig_sequence *sequence = &problem->sequences[i];
@@ -235,6 +234,7 @@ void rig_open(struct rig *rig, struct sluice_device *device, const struct attent
         page_count += DIVIDE_UP(sequence->key_count, SLUICE_PAGE_TOKENS);
         rig->extent.rows += sequence->query_count;
     }
+    rig->host_tables = poisoned(page_count * sizeof *rig->host_tables);
     upload_queries(rig);
     upload_pages(rig, placed, page_count);
     upload_rest(rig);

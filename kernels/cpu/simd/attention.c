@@ -85,10 +85,11 @@ static void list_blocks(const struct attention_task *task, struct key_tile *tile
         }
     }
     const struct block **next = values + tile->page_count * head_blocks;
-    for (uint32_t i = 0; i < AHEAD_BLOCKS; i++) {
-        uint32_t page = tile->first_page + tile->page_count + i / head_blocks;
-        bool exists = page * BLOCK_SIZE < task->keys.end;
-        next[i] = exists ? keys_of_page(task, page) + i % head_blocks : tile->blocks[0];
+    for (uint32_t i = 0, page = tile->first_page + tile->page_count; i < AHEAD_BLOCKS; page++) {
+        /* Past the last page the table may hold anything, so the last is fetched again. */
+        const struct block *keys = keys_of_page(task, MIN(page, (task->keys.end - 1) / BLOCK_SIZE));
+        for (uint32_t block = 0; block < head_blocks && i < AHEAD_BLOCKS; block++)
+            next[i++] = keys + block;
     }
 }
 

@@ -119,6 +119,8 @@ static bool read_by_layer_kind(struct rope ropes[LAYER_KIND_COUNT], const json_t
     json_t *window = json_object_get(by_kind, layer_kind_name(LAYER_WINDOW));
     if (json_object_size(by_kind) != (size_t)json_is_object(full) + json_is_object(window))
         return FAIL(error, "rope_parameters must hold an object for each layer type");
+    if (full && scaling && !config_value(scaling, "rope_type") && !config_value(scaling, "type"))
+        return FAIL(error, "rope_scaling beside rope_parameters must name its rope_type");
     if (!config_positive(settings, "rope_local_base_freq", &ropes[LAYER_WINDOW].theta, error) ||
         !read_parameters(&ropes[LAYER_WINDOW], settings, window, error) ||
         !config_positive(full, "rope_theta", &ropes[LAYER_FULL].theta, error) ||

@@ -133,6 +133,8 @@ static void what_is_not_supported_is_refused_by_name(void **state)
         {YARN_WITH(", 'rope_theta': 1"), "more than 1"},
         {YARN_WITH(", 'truncate': 'no'"), "truncate"},
         {GEMMA3 ", " YARN_WITH(", 'truncate': false"), "truncate false"},
+        {GEMMA3 ", 'rope_parameters': {'full_attention': {}}, 'rope_scaling': {'factor': 2}",
+         "must name its rope_type"},
         {GEMMA3 ", 'rope_parameters': {'rope_theta': 5}", "for each layer type"},
         {GEMMA3 ", 'rope_parameters': {'sliding_attention': {'rope_type': 'proportional'}}",
          "rope_type \"proportional\""},

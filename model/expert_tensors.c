@@ -116,8 +116,8 @@ static void *find_transposed(struct walk *walk, const struct product *product)
     find_biases(walk, product);
     if (!stack.data || !walk_is_packing(walk)) return NULL;
 
-    uint16_t *copy = malloc(bytes);
-    if (!walk_check_memory(walk, copy)) return NULL;
+    uint16_t *copy = walk_allocate(walk, bytes, 1);
+    if (!copy) return NULL;
     for (size_t i = 0; i < product->expert_count; i++)
         transpose(slice(product, stack, i), stack.dtype, product->inputs, product->outputs,
                   copy + i * product->inputs * product->outputs);
@@ -129,8 +129,8 @@ static void *find_transposed(struct walk *walk, const struct product *product)
 static const struct experts *walk_product(struct walk *walk, struct product product,
                                           enum storage storage)
 {
-    product.sources = calloc(source_count(&product), sizeof *product.sources);
-    if (!walk_check_memory(walk, product.sources)) return NULL;
+    product.sources = walk_allocate(walk, source_count(&product), sizeof *product.sources);
+    if (!product.sources) return NULL;
     if (storage == SEPARATE)
         find_separate(walk, &product);
     else

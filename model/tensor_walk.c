@@ -33,7 +33,7 @@ struct stored_tensor walk_find(struct walk *walk, const char *name, const char *
     snprintf(full_name, sizeof full_name, "%s%s%s", walk->prefix, name, suffix);
     walk->failed = !safetensors_find(walk->files, full_name, &shape, &stored, walk->error);
     if (walk_is_packing(walk)) buffer_append(&walk->found, &stored, sizeof stored);
-    if (walk->found.failed) walk_check_memory(walk, NULL);
+    if (walk->found.failed) walk->failed = !FAIL_NO_MEMORY(walk->error);
     return stored;
 }
 
@@ -69,11 +69,11 @@ void walk_finish(struct walk *walk, const char *name, const void *packed)
     walk->found.length = 0;
 }
 
-bool walk_check_memory(struct walk *walk, const void *memory)
+void *walk_allocate(struct walk *walk, size_t count, size_t element_bytes)
 {
-    if (memory) return true;
-    walk->failed = true;
-    return FAIL_NO_MEMORY(walk->error);
+    void *memory = calloc(count, element_bytes);
+    if (!memory) walk->failed = !FAIL_NO_MEMORY(walk->error);
+    return memory;
 }
 
 const struct linear *walk_pack(struct walk *walk, const char *module, enum linear_kind kind,
@@ -97,9 +97,9 @@ const struct vector *walk_vector(struct walk *walk, const char *name, uint32_t w
     struct tensor given =
         or_stored(walk_count(walk, DUMMY_GAINS, 1, width),
                   walk_find(walk, name, "", (struct tensor_shape){.sizes = {width}}));
-    if (!walk_is_packing(walk)) return NULL;
-    float *values = malloc(width * sizeof *values);
-    if (!walk_check_memory(walk, values)) return NULL;
+    if (!given.data || !walk_is_packing(walk)) return NULL;
+    float *values = walk_allocate(walk, width, sizeof *values);
+    if (!values) return NULL;
     /* Dummy gains are centred on one as they are. */
     for (uint32_t i = 0; i < width; i++)
         values[i] = dtype_load(given.data, given.dtype, i) + (walk->dummy ? 0 : offset);

@@ -46,8 +46,8 @@ struct linear_source walk_source(struct walk *walk, const char *module, uint32_t
 /* Ends the loading of `name`, for which a backend returned `packed`: notes a failure, and drops
  * what was found since the last call from the resident set. */
 void walk_finish(struct walk *walk, const char *name, const void *packed);
-/* Returns whether `memory` was allocated, and fails the walk if not. */
-bool walk_check_memory(struct walk *walk, const void *memory);
+/* Zeroed memory for the caller to free. If there is none, fails the walk and returns NULL. */
+void *walk_allocate(struct walk *walk, size_t count, size_t element_bytes);
 
 /* These return NULL unless the walk is packing. */
 const struct linear *walk_pack(struct walk *walk, const char *module, enum linear_kind kind,

@@ -83,7 +83,7 @@ static void check_config(const char *scratch, const char *path)
     bool is_open = checkpoint_open(&checkpoint, scratch, true, &error);
     const char *obstacle = obstacle_in(config);
     if (is_open != !obstacle) fail_msg("%s: %s", path, is_open ? "not refused" : error.message);
-    if (is_open) {
+    if (!obstacle) {
         assert_understood(&checkpoint.config.shape, config);
         print_message("%s: %.2fB parameters\n", path,
                       (double)checkpoint.sizes.parameter_count / 1e9);

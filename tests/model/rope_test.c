@@ -102,8 +102,7 @@ static void gemma3_scales_only_its_full_layers(void **state)
         GEMMA3 ", 'rope_theta': 2, 'rope_local_base_freq': 3, 'rope_parameters': {"
                "'full_attention': {'rope_type': 'linear', 'factor': 8, 'rope_theta': 1e6}, "
                "'sliding_attention': {'rope_type': 'default', 'rope_theta': 1e4}}",
-        "'model_type': 'gemma3', 'rope_theta': 2, "
-        "'text_config': {'rope_scaling': {'rope_type': 'linear', 'factor': 8}}",
+        "'model_type': 'gemma3', 'text_config': {'rope_scaling': {'type': 'linear', 'factor': 8}}",
     };
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         struct model_config config = read_config(*state, spellings[i]);

@@ -87,6 +87,7 @@ static struct engine_info describe(const struct engine *engine)
                         kv_footprint(&limits->layout, limits->max_context),
         .eos_tokens = config->eos_tokens,
         .eos_count = config->eos_count,
+        .stop_names = config->stop_names,
     };
 }
 

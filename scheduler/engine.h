@@ -33,6 +33,7 @@ struct engine_info {
     uint64_t cache_tokens; /* in sequences of max_model_len: window layers make short ones dearer */
     const uint32_t *eos_tokens; /* from config.json and generation_config.json */
     uint32_t eos_count;
+    const char *const *stop_names; /* more end tokens, if the tokenizer has them; NULL ends them */
 };
 
 /* Loads the model. Nothing runs until engine_start(). */

@@ -62,13 +62,24 @@ static bool read_request_defaults(struct served_model *model, const char *folder
     return ok || FAIL(error, "%s: %s", path, refusal.error.message);
 }
 
+static void add_end_token(struct served_model *model, uint32_t id)
+{
+    if (id < model->info->vocab_size) buffer_append(&model->end_tokens, &id, sizeof id);
+}
+
+static void collect_named_end_tokens(struct served_model *model)
+{
+    uint32_t id;
+    if (tokenizer_eos(model->tokenizer, &id)) add_end_token(model, id);
+    for (const char *const *name = model->info->stop_names; *name; name++)
+        if (tokenizer_find_token(model->tokenizer, text_of(*name), &id)) add_end_token(model, id);
+}
+
 static bool collect_end_tokens(struct served_model *model, struct error *error)
 {
     const struct engine_info *info = model->info;
     buffer_append(&model->end_tokens, info->eos_tokens, info->eos_count * sizeof(uint32_t));
-    uint32_t id;
-    if (model->tokenizer && tokenizer_eos(model->tokenizer, &id) && id < info->vocab_size)
-        buffer_append(&model->end_tokens, &id, sizeof id);
+    if (model->tokenizer) collect_named_end_tokens(model);
     return !model->end_tokens.failed || FAIL_NO_MEMORY(error);
 }
 

@@ -1,6 +1,7 @@
 """What the model's own files decide about requests."""
 
 import json
+import shutil
 
 import pytest
 from clients import complete
@@ -54,3 +55,19 @@ def test_a_bad_default_stops_the_start(binary, model_copy):
         serve(binary, model_copy),
     ):
         pass
+
+
+def test_gpt_oss_stops_on_its_three_named_tokens_but_not_between_messages(binary, tiny_llama):
+    with serve(binary, tiny_llama.with_name("tiny-gpt-oss"), "--device=cpu") as server:
+        lengths = {"<|return|>": 1, "<|call|>": 1, "<|endoftext|>": 1, "<|end|>": 16}
+        for name, length in lengths.items():
+            [token] = server.post("/tokenize", {"prompt": name})["tokens"]
+            assert tokens(server, ignore_eos=False, logit_bias={token: 100}) == [token] * length
+            assert tokens(server, logit_bias={token: 100}) == [token] * 16
+
+
+def test_gpt_oss_serves_with_a_tokenizer_that_lacks_those_names(binary, model_copy, tiny_llama):
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(tiny_llama.with_name("tiny-gpt-oss") / name, model_copy)
+    with serve(binary, model_copy, "--device=cpu") as server:
+        assert tokens(server, ignore_eos=False, logit_bias={0: 100}) == [0] * 16

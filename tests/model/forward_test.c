@@ -204,8 +204,9 @@ static void prefill_is_as_accurate_as_transformers_in_bf16(void **state)
 static void decode_is_as_accurate_as_transformers_in_bf16(void **state)
 {
     (void)state;
-    assert_fixtures_are_accurate(
-        (struct feeding){.rows = 1, .neighbours = test_device_is_slow() ? 0 : 1});
+    /* On an exact device, another test shows that neighbours change nothing. */
+    bool has_neighbour = !test_device_is_exact() && !test_device_is_slow();
+    assert_fixtures_are_accurate((struct feeding){.rows = 1, .neighbours = has_neighbour});
 }
 
 static void blend_rope_further(struct model_config *config)

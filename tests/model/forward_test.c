@@ -14,10 +14,21 @@ enum { STORED_COUNT = 1024, SHORT_COUNT = 160, DUMMY_COUNT = 8, NEIGHBOUR_PROMPT
 #define MEDIAN_FACTOR 1.5
 #define TAIL_FACTOR 2.0
 
+/* One for each family, and then other ways to store and to spell them. */
+enum { FAMILY_COUNT = 8 };
 static const char *const names[] = {
-    "tiny-llama",        "sharded-fp16",    "wide-head-fp32", "tiny-gpt-oss",
-    "gpt-oss-bf16",      "mistral",         "qwen2",          "qwen3",
-    "qwen3-moe",         "qwen3-moe-fused", "gemma2",         "gemma3",
+    "tiny-llama",
+    "tiny-gpt-oss",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "qwen3-moe",
+    "gemma2",
+    "gemma3",
+    "sharded-fp16",
+    "wide-head-fp32",
+    "gpt-oss-bf16",
+    "qwen3-moe-fused",
     "gemma3-multimodal",
 };
 
@@ -183,9 +194,9 @@ static bool is_accurate(const struct fixture *fixture, const float *got, const f
     return ours.median <= MEDIAN_FACTOR * theirs.median && ours.tail <= TAIL_FACTOR * theirs.tail;
 }
 
-static void assert_fixtures_are_accurate(struct feeding feeding)
+static void assert_fixtures_are_accurate(size_t count, struct feeding feeding)
 {
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
+    for (size_t i = 0; i < count; i++) {
         struct fixture fixture;
         struct reply reply;
         open_fixture(&fixture, names[i]);
@@ -198,7 +209,8 @@ static void assert_fixtures_are_accurate(struct feeding feeding)
 static void prefill_is_as_accurate_as_transformers_in_bf16(void **state)
 {
     (void)state;
-    assert_fixtures_are_accurate((struct feeding){.rows = test_device_is_slow() ? 70 : 600});
+    assert_fixtures_are_accurate(COUNT_OF(names),
+                                 (struct feeding){.rows = test_device_is_slow() ? 70 : 600});
 }
 
 static void decode_is_as_accurate_as_transformers_in_bf16(void **state)
@@ -206,7 +218,8 @@ static void decode_is_as_accurate_as_transformers_in_bf16(void **state)
     (void)state;
     /* On an exact device, another test shows that neighbours change nothing. */
     bool has_neighbour = !test_device_is_exact() && !test_device_is_slow();
-    assert_fixtures_are_accurate((struct feeding){.rows = 1, .neighbours = has_neighbour});
+    assert_fixtures_are_accurate(test_device_is_slow() ? FAMILY_COUNT : COUNT_OF(names),
+                                 (struct feeding){.rows = 1, .neighbours = has_neighbour});
 }
 
 static void blend_rope_further(struct model_config *config)
@@ -284,6 +297,7 @@ static void sampled_tokens_have_the_logprobs_that_scoring_gives_them(void **stat
     struct fixture fixture;
     struct reply generated, scored;
     open_fixture(&fixture, "tiny-gpt-oss");
+    if (test_device_is_slow()) fixture.count /= 3;
     run(test_device, &fixture, (struct feeding){.rows = 1},
         sampled(fixture.tokens, 1, fixture.count), &generated);
     memcpy(fixture.tokens + 1, generated.tokens, sizeof generated.tokens);

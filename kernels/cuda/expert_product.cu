@@ -11,21 +11,21 @@ using expert_tile::layout;
 /* Each is: rows, a warp's strips, splits, stages, resident blocks.
  *   narrow  many small blocks, which stream weights at the speed of memory
  *   medium  still bound by memory, and skips the rows that it does not have
- *   wide    bound by the tensor cores */
+ *   wide    bound by the tensor cores; a second block works while the first starts and ends */
 struct mxfp4_layouts {
     using narrow = layout<mxfp4_chunk, 8, 2, 8, 4, 4>;
     using medium = layout<mxfp4_chunk, 32, 2, 2, 4, 3>;
-    using wide = layout<mxfp4_chunk, 128, 2, 1, 4, 1>;
+    using wide = layout<mxfp4_chunk, 64, 2, 1, 5, 2>;
 };
 
 struct bf16_layouts {
     using narrow = layout<bf16_chunk, 8, 2, 4, 4, 3>;
     using medium = layout<bf16_chunk, 32, 2, 2, 4, 3>;
-    using wide = layout<bf16_chunk, 128, 2, 1, 3, 1>;
+    using wide = layout<bf16_chunk, 64, 2, 1, 3, 2>;
 };
 
-/* On average over the experts. */
-constexpr uint32_t MOST_NARROW_ROWS = 4, MOST_MEDIUM_ROWS = 64;
+/* On average over the experts. Like the layouts, these were the quickest on an H100. */
+constexpr uint32_t MOST_NARROW_ROWS = 1, MOST_MEDIUM_ROWS = 16;
 
 /* The lists are not known here, so the grid is for the most runs that they could make. */
 template <typename Layout>

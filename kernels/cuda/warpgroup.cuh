@@ -113,8 +113,10 @@ DEVICE_INLINE void warpgroup_multiply(float (*sums)[4], const uint32_t (&a)[4], 
     }
 }
 
+/* The barrier keeps the next group's loads from being moved up, which would spill registers. */
 DEVICE_INLINE void warpgroup_commit()
 {
+    warp_barrier();
 }
 
 template <uint32_t PENDING>

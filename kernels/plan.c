@@ -142,8 +142,7 @@ static void add_decode_work(struct sluice_plan *plan, const struct sluice_batch 
 {
     struct plan_list *list = &plan->decode;
     uint32_t budget = piece_budget(plan), partials = 0;
-    if (batch->host_tables && plan->policy.shared_rows > 0 && batch->split_count == 0 &&
-        batch->reach_left == SLUICE_UNLIMITED)
+    if (batch->host_tables && plan->policy.shared_rows > 0 && batch->split_count == 0)
         partials = sharing_plan(plan, batch->host_tables, budget);
     for (uint32_t i = 0; i < list->tile_count; i++) {
         struct plan_tile *tile = &list->tiles[i];

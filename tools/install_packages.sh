@@ -4,7 +4,7 @@ set -eu
 
 packages_of() {
     case $1 in
-    build) echo build-essential cmake ninja-build pkg-config ca-certificates libuv1-dev \
+    build) echo build-essential cmake ninja-build pkg-config ca-certificates curl libuv1-dev \
         libjansson-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev libxxhash-dev \
         uthash-dev llhttp ;;
     test) echo libcmocka-dev python3-venv ;;

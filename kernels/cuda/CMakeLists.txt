@@ -32,6 +32,12 @@ if(NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_version)
+if(NOT nvcc_version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 13)
+  message(WARNING "${CMAKE_CUDA_COMPILER} is older than CUDA 13: building without the CUDA module")
+  return()
+endif()
+
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   # Machine code for both, and PTX that the driver compiles for later GPUs.
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90)

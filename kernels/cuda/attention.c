@@ -174,6 +174,7 @@ bool cuda_plan_set(struct sluice_plan *plan, const struct sluice_batch *batch)
     struct batch_image *image = staging->image;
     image->decode = image->shared = (struct attention_batch){
         plan->grid, plan->reach_left, plan->reach_right, 0, self->decode_work_count};
+    image->shared.reach_left = SLUICE_UNLIMITED; /* its rows see all of a shared tile */
     image->shared.first_work = work_count;
     image->shared.work_count = plan->shared.work_count;
     copy_work(image->work, &plan->decode);

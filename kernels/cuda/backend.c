@@ -11,9 +11,9 @@
 
 enum {
     STEPS_IN_FLIGHT = 2,
-    MOST_GRAPH_ROWS = 512,         /* a larger step outlasts its launches */
-    GRAPHS_PER_SIZE = 2,           /* without and with keys that rows share */
-    GRAPH_LAYER_BYTES = 128 << 10, /* more than a graph takes for one layer */
+    MOST_GRAPH_ROWS = 512,                   /* a larger step outlasts its launches */
+    GRAPHS_PER_SIZE = 1 << LAYER_KIND_COUNT, /* by the kinds of layer whose rows share keys */
+    GRAPH_LAYER_BYTES = 128 << 10,           /* more than a graph takes for one layer */
     MOST_ATTENTION_SCRATCH_BYTES = 64 << 20,
 };
 
@@ -135,9 +135,9 @@ static bool plan_attention(struct cuda_backend *cuda, const struct step *step)
 {
     for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
         if (!cuda->forward.plans[kind]) continue;
-        struct sluice_batch batch =
-            step_attention(step, &cuda->forward.shape, kind, cuda->tables.pages,
-                           cuda->tables.pages_per_slot, cuda->sequences);
+        struct sluice_batch batch = step_attention(
+            step, &cuda->forward.shape, kind, cuda->tables.pages,
+            cuda->forward.limits.max_sequences, cuda->tables.pages_per_slot, cuda->sequences);
         if (!cuda_plan_set(cuda->forward.plans[kind], &batch)) return false;
     }
     return true;
@@ -145,9 +145,11 @@ static bool plan_attention(struct cuda_backend *cuda, const struct step *step)
 
 static void replay(struct cuda_backend *cuda, forward_pass *forward, const void *model)
 {
-    const struct sluice_plan *plan = cuda->forward.plans[LAYER_FULL];
-    struct gpu_graph **graph =
-        &cuda->graphs[cuda->forward.step.row_count][plan && cuda_plan_shares(plan)];
+    uint32_t variant = 0;
+    for (uint32_t kind = 0; kind < LAYER_KIND_COUNT; kind++)
+        if (cuda->forward.plans[kind])
+            variant |= cuda_plan_shares(cuda->forward.plans[kind]) << kind;
+    struct gpu_graph **graph = &cuda->graphs[cuda->forward.step.row_count][variant];
     if (!*graph) {
         gpu_graph_begin(cuda->gpu);
         forward(&cuda->forward.base, model);

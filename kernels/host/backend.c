@@ -195,8 +195,9 @@ static void begin_step(struct host_backend *host, const struct step *step)
     }
     for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++) {
         if (!host->plans[kind]) continue;
-        struct sluice_batch batch = step_attention(step, &host->shape, kind, host->tables,
-                                                   host->pages_per_slot, host->sequences);
+        struct sluice_batch batch =
+            step_attention(step, &host->shape, kind, host->tables, host->limits.max_sequences,
+                           host->pages_per_slot, host->sequences);
         CHECK(host->base.device->ops->plan_set(host->plans[kind], &batch));
     }
 }

@@ -323,13 +323,13 @@ static struct attention_case forking_case(struct dice *dice)
     struct attention_case problem = case_of(dice_between(dice, 1, 2), dice_between(dice, 1, 9),
                                             dice_one_in(dice, 3) ? 128 : 64);
     randomise_options(&problem, dice);
-    problem.reach_left = SLUICE_UNLIMITED;
     problem.split_count = 0;
+    bool is_flat = dice_one_in(dice, 3);
     case_add(&problem, 1, 600 + random_length(dice, 600));
     for (uint32_t count = dice_between(dice, 1, test_device_is_slow() ? 6 : 20); count > 0;
          count--) {
         bool is_first_fork = problem.sequence_count == 1;
-        uint32_t parent = dice_between(dice, 0, problem.sequence_count - 1);
+        uint32_t parent = is_flat ? 0 : dice_between(dice, 0, problem.sequence_count - 1);
         uint32_t most = problem.sequences[parent].key_count / SLUICE_PAGE_TOKENS;
         uint32_t pages = is_first_fork || dice_one_in(dice, 2) ? most : dice_between(dice, 0, most);
         uint32_t query_count = is_first_fork || !dice_one_in(dice, 6) ? 1 : 3;
@@ -337,6 +337,9 @@ static struct attention_case forking_case(struct dice *dice)
         problem.sequences[problem.sequence_count - 1].shared_pages = pages;
         problem.sequences[problem.sequence_count - 1].parent = parent;
     }
+    /* A window that the first two sequences are inside, and later ones may not be. */
+    uint32_t window = MAX(problem.sequences[0].key_count, problem.sequences[1].key_count);
+    problem.reach_left = is_flat ? window : SLUICE_UNLIMITED;
     return problem;
 }
 

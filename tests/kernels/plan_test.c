@@ -1,6 +1,7 @@
 /* The planner's pieces: they cover each key once, at the grid's boundaries, and share the load. */
 #include "kernels/plan.h"
 
+#include "kernels/step_attention.h"
 #include "tests/support/testing.h"
 
 enum { MOST_SEQUENCES = 16 };
@@ -72,31 +73,61 @@ static void pieces_cover_each_tile_in_order_within_their_share(void **state)
     plan_release(&plan);
 }
 
-/* Four sequences share 1,024 keys, and two of those the next 512 too. */
+enum { SHARERS = 5, SHARER_KEYS = 2000, SHARER_PAGES = DIVIDE_UP(SHARER_KEYS, SLUICE_PAGE_TOKENS) };
+
+/* The keys that a decode step does not read, when each slot starts on so many of the same pages. */
+static uint32_t keys_saved(const uint32_t shared_pages[SHARERS], enum layer_kind kind,
+                           uint32_t partial_rows)
+{
+    uint32_t tables[LAYER_KIND_COUNT][SHARERS][SHARER_PAGES] = {0};
+    struct step_sequence rows[SHARERS];
+    for (uint32_t i = 0; i < SHARERS; i++) {
+        rows[i] = (struct step_sequence){.slot = i, .position = SHARER_KEYS - 1, .token_count = 1};
+        for (uint32_t page = 0; page < SHARER_PAGES; page++)
+            tables[kind][i][page] = page < shared_pages[i] ? page : (i + 1) * SHARER_PAGES + page;
+    }
+    struct backend_shape shape = {
+        .layer_count = 2, .window = SHARER_KEYS, .layer_kinds = {LAYER_WINDOW, LAYER_FULL}};
+    struct step step = {.sequences = rows, .sequence_count = SHARERS};
+    struct sluice_sequence sequences[SHARERS];
+    struct sluice_batch batch =
+        step_attention(&step, &shape, kind, tables[0][0], SHARERS, SHARER_PAGES, sequences);
+
+    struct sluice_device device = {0};
+    struct sluice_plan plan;
+    struct sluice_plan_options options = {{1, 8, SLUICE_BF16}, 1, SHARERS, SHARERS, 0};
+    options.scratch_bytes = partial_rows * plan_partial_floats(&options) * sizeof(float);
+    struct plan_policy one_worker = policy;
+    one_worker.shares = 1;
+    assert_true(plan_init(&plan, &device, &options, &one_worker));
+    plan_fill(&plan, &batch);
+    uint32_t saved = SHARERS * SHARER_KEYS;
+    for (uint32_t i = 0; i < plan.shared.work_count; i++)
+        saved -= plan.shared.work[i].keys.end - plan.shared.work[i].keys.begin;
+    for (uint32_t i = 0; i < plan.decode.work_count; i++)
+        saved -= plan.decode.work[i].keys.end - plan.decode.work[i].keys.begin;
+    plan_release(&plan);
+    return saved;
+}
+
 static void keys_that_rows_share_are_planned_once(void **state)
 {
     (void)state;
-    enum { COUNT = 5, KEYS = 2000, PAGES = DIVIDE_UP(KEYS, SLUICE_PAGE_TOKENS) };
-    static const uint32_t shared_pages[COUNT] = {48, 32, 0, 48, 32};
-    uint32_t tables[COUNT][PAGES];
-    struct sluice_sequence sequences[COUNT];
-    for (uint32_t i = 0; i < COUNT; i++) {
-        sequences[i] = (struct sluice_sequence){1, KEYS - 1, KEYS, i * PAGES};
-        for (uint32_t page = 0; page < PAGES; page++)
-            tables[i][page] = page < shared_pages[i] ? page : (i + 1) * PAGES + page;
-    }
-    struct sluice_device device = {0};
-    struct sluice_plan plan;
-    struct sluice_plan_options options = {{1, 8, SLUICE_BF16}, 1, COUNT, COUNT, 1 << 20};
-    assert_true(plan_init(&plan, &device, &options, &policy));
-    plan_fill(&plan, &(struct sluice_batch){sequences, COUNT, SLUICE_UNLIMITED, 0, 0, tables[0]});
-    uint32_t keys_read = 0;
-    for (uint32_t i = 0; i < plan.shared.work_count; i++)
-        keys_read += plan.shared.work[i].keys.end - plan.shared.work[i].keys.begin;
-    for (uint32_t i = 0; i < plan.decode.work_count; i++)
-        keys_read += plan.decode.work[i].keys.end - plan.decode.work[i].keys.begin;
-    assert_int_equal(keys_read, COUNT * KEYS - 3 * 1024 - 512);
-    plan_release(&plan);
+    /* Four sequences share 1,024 keys, and two of those the next 512 too. */
+    static const uint32_t tree[SHARERS] = {48, 32, 0, 48, 32};
+    assert_int_equal(keys_saved(tree, LAYER_FULL, 1000), 3 * 1024 + 512);
+    assert_int_equal(keys_saved(tree, LAYER_WINDOW, 1000), 3 * 1024 + 512);
+}
+
+/* After 1,024 keys, a row takes five partials; after 128, twelve. */
+static void a_lack_of_scratch_loses_only_some_sharing(void **state)
+{
+    (void)state;
+    static const uint32_t one_leaves_early[SHARERS] = {32, 32, 4, 32, 32};
+    assert_int_equal(keys_saved(one_leaves_early, LAYER_FULL, 60), 3 * 1024 + 128);
+    assert_int_equal(keys_saved(one_leaves_early, LAYER_FULL, 20), 3 * 1024);
+    assert_int_equal(keys_saved(one_leaves_early, LAYER_FULL, 19), 2 * 1024);
+    assert_int_equal(keys_saved(one_leaves_early, LAYER_FULL, 9), 0);
 }
 
 int main(void)
@@ -104,6 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(splits_double_as_the_position_does),
         cmocka_unit_test(keys_that_rows_share_are_planned_once),
+        cmocka_unit_test(a_lack_of_scratch_loses_only_some_sharing),
         cmocka_unit_test(pieces_cover_each_tile_in_order_within_their_share),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -110,8 +110,8 @@ struct sluice_batch {
     /* 0 cuts keys at the device's own boundaries. n cuts the longest sequence into n splits of
      * equal page count and every other at the same positions, even if that leaves splits empty. */
     uint32_t split_count;
-    /* Optional: a host copy of the input's `tables`. Then, with no left reach, the first pages that
-     * sequences of one query have in common are read once for all of them. No bit changes. */
+    /* Optional: a host copy of the input's `tables`. Then the first pages that sequences have in
+     * common are read once for all whose one query reaches key 0. No bit changes. */
     const uint32_t *host_tables;
 };
 

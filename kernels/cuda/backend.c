@@ -222,8 +222,8 @@ static bool create_slots(struct cuda_backend *cuda)
     uint32_t table_count = kv_layout_of(&cuda->forward.shape).table_count;
     size_t entries = table_count * count * pages_per_slot;
     cuda->sequences = calloc(count, sizeof *cuda->sequences);
-    cuda->tables = (struct block_tables){calloc(entries, sizeof(uint32_t)), table_count, count,
-                                         pages_per_slot};
+    cuda->tables = (struct block_tables){calloc(MAX(entries, 1), sizeof(uint32_t)), table_count,
+                                         count, pages_per_slot};
     if (!cuda->sequences || !cuda->tables.pages) return FAIL_NO_MEMORY(cuda->error);
     slots->tables = cuda->tables;
     slots->tables.pages = arena_alloc(&cuda->arena, entries * sizeof(uint32_t));

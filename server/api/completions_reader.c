@@ -6,6 +6,7 @@
 enum {
     DEFAULT_MAX_TOKENS = 16,
     /* About how much JSON a reply takes. */
+    CHOICE_BYTES = 128,
     TOKEN_BYTES = 12,
     LOGPROB_BYTES = 28,
 };
@@ -100,16 +101,19 @@ static bool read_prompts(struct request *request, const json_t *body,
 }
 
 /* A reply that is not streamed sits in memory whole. */
-static bool check_reply_size(const struct request *request, const struct served_model *model,
+static bool check_reply_size(struct request *request, const struct served_model *model,
                              struct refusal *refusal)
 {
-    uint64_t tokens = (uint64_t)request_choice_count(request) * request->max_tokens;
+    if (request->stream) return true;
+    uint64_t choices = request_choice_count(request);
+    uint64_t tokens = choices * MIN(request->max_tokens, model->info->max_model_len);
     if (request->echo || request->return_token_ids)
         tokens += request->prompt_tokens * request->choices_per_prompt;
     uint32_t logprobs = request->wants_logprobs ? request->top_count + 2 : 0;
-    uint64_t bytes = tokens * (TOKEN_BYTES + logprobs * LOGPROB_BYTES);
+    uint64_t bytes = choices * CHOICE_BYTES + tokens * (TOKEN_BYTES + logprobs * LOGPROB_BYTES);
+    request->expected_reply_bytes = bytes;
     uint64_t limit = model->settings->limits.max_reply_bytes;
-    if (request->stream || bytes <= limit) return true;
+    if (bytes <= limit) return true;
     const char *name = request->wants_logprobs ? "logprobs" : "max_tokens";
     return REFUSE(refusal, name,
                   "the reply could take about %" PRIu64 " bytes, over the limit of %" PRIu64

@@ -78,6 +78,8 @@ static void deliver(struct job *job)
         call_refuse(call, job->refusal);
     else if (job->route->dialect)
         replies_start(job->jobs->replies, job->route->dialect, call, &job->request);
+    else if (!http_could_ever_hold(call->connection, job->answer.length))
+        call_refuse(call, refusal_of(400, "the reply is larger than --max-buffered-bytes"));
     else if (http_hold(call->connection, 0, job->answer.length))
         call_respond(call, 200, &job->answer);
     else

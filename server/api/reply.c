@@ -25,8 +25,8 @@ struct reply {
     struct request request;
     const struct dialect *dialect;
     struct writer *writer;
-    struct buffer out;     /* spelled, and not yet given to the connection */
-    size_t sequence_bytes; /* what the engine's copies of the request take */
+    struct buffer out; /* spelled, and not yet given to the connection */
+    size_t working_bytes, reserved_bytes;
     uint64_t queued_ns;
     uint32_t submitted_count, running_count, finished_count;
     struct choice choices[];
@@ -105,13 +105,6 @@ static void finish(struct reply *reply)
     wind_up(reply, OUTCOME_ABORT);
 }
 
-static size_t bytes_of_sequence(const struct reply *reply, const struct choice *choice)
-{
-    const struct request *request = &reply->request;
-    return request_prompt(request, choice - reply->choices)->ids.length + request->biases.length +
-           request->stop_tokens.length + request->cache_salt.length;
-}
-
 /* A request has no more sequences in the engine than can run at once, so one with thousands of
  * choices takes turns with later ones. False if memory ran out. */
 static bool submit_choices(struct reply *reply)
@@ -131,7 +124,6 @@ static bool submit_choices(struct reply *reply)
         choice->sequence = engine_submit(model->engine, &generation, choice);
         if (!choice->sequence) return false;
         reply->running_count++;
-        reply->sequence_bytes += bytes_of_sequence(reply, choice);
     }
     return true;
 }
@@ -147,10 +139,46 @@ static void set_paused(struct reply *reply, bool is_paused)
     }
 }
 
+/* The most that a request takes while it runs, with the engine's copies but without its reply. */
+static size_t working_bytes(const struct request *request, const struct engine_info *info)
+{
+    size_t longest = 0, choices = request_choice_count(request);
+    for (uint32_t i = 0; i < request->prompt_count; i++)
+        longest = MAX(longest, prompt_length(&request->prompts[i]));
+    size_t running = MIN(choices, info->max_num_seqs);
+    size_t tokens = MIN(running * longest, request->prompt_tokens * request->choices_per_prompt);
+    size_t options =
+        request->biases.length + request->stop_tokens.length + request->cache_salt.length;
+    return request->prompt_bytes + tokens * sizeof(uint32_t) + running * options +
+           choices * sizeof(struct choice);
+}
+
+static const char *costliest_field(const struct reply *reply)
+{
+    const struct request *request = &reply->request;
+    if (request->expected_reply_bytes > reply->reserved_bytes / 2) return "max_tokens";
+    return request->choices_per_prompt > 1 ? "n" : "prompt";
+}
+
+/* Takes all that the request should need from the shared budget, before any work is done for it. */
+static bool reserve(struct reply *reply, struct refusal *refusal)
+{
+    if (!reply->writer) return REFUSE_NO_MEMORY(refusal);
+    reply->working_bytes = working_bytes(&reply->request, reply->replies->model->info);
+    size_t bytes =
+        reply->working_bytes + reply->writer->kept_bytes + reply->request.expected_reply_bytes;
+    reply->reserved_bytes = bytes;
+    if (!http_could_ever_hold(reply->call.connection, bytes))
+        return REFUSE(refusal, costliest_field(reply),
+                      "the request would hold about %zu bytes, more than this server's "
+                      "--max-buffered-bytes: make %s smaller",
+                      bytes, costliest_field(reply));
+    return http_hold(reply->call.connection, bytes, 0) || REFUSE_NO_MEMORY(refusal);
+}
+
 static size_t held_bytes(const struct reply *reply)
 {
-    return reply->request.prompt_bytes + reply->sequence_bytes + reply->writer->kept_bytes +
-           request_choice_count(&reply->request) * sizeof(struct choice);
+    return MAX(reply->reserved_bytes, reply->working_bytes + reply->writer->kept_bytes);
 }
 
 static void send_news(struct reply *reply)
@@ -166,7 +194,8 @@ static void make_progress(struct reply *reply)
     bool is_whole = reply->finished_count == request_choice_count(&reply->request);
     if (is_whole) reply->dialect->write_end(reply->writer, &reply->call.usage, &reply->out);
     if (reply->out.failed || !submit_choices(reply) ||
-        !http_hold(reply->call.connection, is_whole ? 0 : held_bytes(reply), reply->out.length)) {
+        !http_overdraw(reply->call.connection, is_whole ? 0 : held_bytes(reply),
+                       reply->out.length)) {
         buffer_free(&reply->out);
         fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
     } else if (is_whole) {
@@ -216,10 +245,11 @@ void replies_start(struct replies *replies, const struct dialect *dialect, struc
     metrics_open_choices(&replies->metrics, request_choice_count(&reply->request));
 
     reply->writer = dialect->open(&reply->request, replies->model, call->id);
-    if (reply->writer)
+    struct refusal refusal;
+    if (reserve(reply, &refusal))
         make_progress(reply);
     else
-        fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
+        fail(reply, refusal);
     if (is_open(reply) && reply->request.stream) call_begin_stream(&reply->call);
     free_if_done(reply);
 }
@@ -278,7 +308,6 @@ static void on_event(const struct generation_event *event)
     if (event->kind == EVENT_FINISH) {
         choice->sequence = NULL;
         reply->running_count--;
-        if (is_open(reply)) reply->sequence_bytes -= bytes_of_sequence(reply, choice);
     }
     if (is_open(reply) && choice->finish == FINISH_NONE) take_event(choice, event);
     if (event->kind == EVENT_FINISH && choice->finish != FINISH_NONE)

@@ -27,6 +27,7 @@ struct request {
     bool echo, skip_special_tokens, include_stop_text;
     bool return_token_ids, name_tokens_by_id;
     bool stream, include_usage, continuous_usage;
+    uint64_t expected_reply_bytes; /* 0 for a stream */
 };
 
 /* Reads the fields that OpenAI's dialects share, into a request that is zeroed but for the default

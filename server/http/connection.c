@@ -44,13 +44,30 @@ void connection_charge(struct http_connection *connection, size_t held_bytes, si
     connection->charged_bytes = charge;
 }
 
-bool http_hold(struct http_connection *connection, size_t held_bytes, size_t outgoing_bytes)
+static bool hold_within(struct http_connection *connection, size_t held_bytes,
+                        size_t outgoing_bytes, uint64_t limit)
 {
-    const struct http_listener *listener = connection->listener;
     size_t charged_before = connection->charged_bytes;
     connection_charge(connection, held_bytes, outgoing_bytes);
     return connection->charged_bytes <= charged_before ||
-           listener->buffered_bytes <= listener->limits.max_buffered_bytes;
+           connection->listener->buffered_bytes <= limit;
+}
+
+bool http_hold(struct http_connection *connection, size_t held_bytes, size_t outgoing_bytes)
+{
+    return hold_within(connection, held_bytes, outgoing_bytes,
+                       connection->listener->limits.max_buffered_bytes);
+}
+
+bool http_overdraw(struct http_connection *connection, size_t held_bytes, size_t outgoing_bytes)
+{
+    return hold_within(connection, held_bytes, outgoing_bytes,
+                       2 * connection->listener->limits.max_buffered_bytes);
+}
+
+bool http_could_ever_hold(const struct http_connection *connection, size_t bytes)
+{
+    return chargeable(bytes) <= connection->listener->limits.max_buffered_bytes;
 }
 
 static void release_charge(struct http_connection *connection)
@@ -144,6 +161,7 @@ void connection_response_sent(struct http_connection *connection)
     release_charge(connection);
     buffer_free(&connection->writing);
     buffer_free(&connection->waiting);
+    connection->lag_ms = 0;
     if (connection->keep_alive && !connection->listener->draining) {
         connection_await(connection, CONNECTION_IDLE, connection->listener->limits.idle_timeout_ms);
         buffer_remove_front(pipelined, take_input(connection, buffer_text(pipelined)));

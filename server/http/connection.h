@@ -6,7 +6,10 @@
 
 #include "server/http/http.h"
 
-enum { READ_BYTES = 64 * 1024 };
+enum {
+    READ_BYTES = 64 * 1024,
+    SLOWEST_BYTES_PER_MS = 8, /* of a client that draws on the shared budget */
+};
 
 struct http_listener {
     uv_tcp_t socket;
@@ -56,8 +59,9 @@ struct http_connection {
     struct buffer writing; /* libuv's, while `is_writing` */
     struct buffer waiting; /* goes next */
     bool is_writing, is_congested;
-    size_t last_queue_bytes; /* what libuv had left to write when the client last made progress */
-    uint64_t last_progress_ms;
+    uint64_t last_write_ms, last_check_ms;
+    size_t last_queue_bytes; /* what libuv had left to write at the last check */
+    double lag_ms;           /* how far the client's reading has fallen behind */
 };
 
 static inline uv_stream_t *connection_stream(struct http_connection *connection)

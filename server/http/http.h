@@ -21,7 +21,7 @@ struct http_limits {
     uint64_t head_timeout_ms;    /* for the whole head */
     uint64_t body_timeout_ms;    /* between two pieces of the body */
     uint64_t idle_timeout_ms;    /* between two requests */
-    uint64_t stall_timeout_ms;   /* while the client reads nothing of what is waiting for it */
+    uint64_t stall_timeout_ms;   /* how far a client may fall behind in reading */
     uint64_t filler_interval_ms; /* of silence in a stream */
 };
 
@@ -74,6 +74,11 @@ void http_set_producer(struct http_connection *connection, struct http_producer 
  * send. False if that does not fit in the shared budget. */
 MUST_USE bool http_hold(struct http_connection *connection, size_t held_bytes,
                         size_t outgoing_bytes);
+/* The same for work that has begun, which is refused only at twice the budget. */
+MUST_USE bool http_overdraw(struct http_connection *connection, size_t held_bytes,
+                            size_t outgoing_bytes);
+/* Whether so much would fit in the budget if no other connection drew on it. */
+bool http_could_ever_hold(const struct http_connection *connection, size_t bytes);
 
 /* `headers` are whole lines, each with its CRLF. After http_respond() or http_stream_end() the
  * connection is no longer the handler's. */

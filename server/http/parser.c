@@ -5,7 +5,7 @@
 
 #include "server/http/connection.h"
 
-enum { CALLBACK_FAILED = -1, SLOWEST_BYTES_PER_MS = 8 };
+enum { CALLBACK_FAILED = -1 };
 
 static void append_terminator(struct buffer *buffer)
 {

@@ -3,6 +3,9 @@
 
 #include "server/http/connection.h"
 
+/* However large a write is, the client has so many stall timeouts to read it. */
+enum { TIMEOUTS_PER_WRITE = 10 };
+
 static const struct {
     int status;
     const char *phrase;
@@ -39,18 +42,31 @@ static bool is_over_unsent_limit(struct http_connection *connection)
            connection->listener->limits.max_unsent_bytes;
 }
 
-static void note_progress(struct http_connection *connection)
+/* A reply that draws on the shared budget earns its time by the byte, and the larger it is the less
+ * a byte earns. Otherwise a trickle could hold that memory for hours. */
+static double earned_ms(const struct http_connection *connection, size_t sent_bytes)
 {
-    connection->last_queue_bytes = queued_bytes(connection);
-    connection->last_progress_ms = connection_now_ms(connection);
+    if (connection->charged_bytes == 0) return sent_bytes > 0 ? connection->lag_ms : 0;
+    double whole_ms = (double)connection->listener->limits.stall_timeout_ms * TIMEOUTS_PER_WRITE;
+    double bytes_per_ms = MAX(SLOWEST_BYTES_PER_MS, (double)connection->writing.length / whole_ms);
+    return (double)sent_bytes / bytes_per_ms;
+}
+
+static void update_lag(struct http_connection *connection)
+{
+    size_t queued = queued_bytes(connection);
+    uint64_t now_ms = connection_now_ms(connection);
+    if (queued > 0) connection->lag_ms += (double)(now_ms - connection->last_check_ms);
+    double earned = earned_ms(connection, connection->last_queue_bytes - queued);
+    connection->lag_ms -= MIN(connection->lag_ms, earned);
+    connection->last_queue_bytes = queued;
+    connection->last_check_ms = now_ms;
 }
 
 bool response_has_stalled(struct http_connection *connection)
 {
-    if (queued_bytes(connection) == 0) return false;
-    if (queued_bytes(connection) != connection->last_queue_bytes) note_progress(connection);
-    return connection_now_ms(connection) - connection->last_progress_ms >=
-           connection->listener->limits.stall_timeout_ms;
+    update_lag(connection);
+    return connection->lag_ms >= (double)connection->listener->limits.stall_timeout_ms;
 }
 
 static void on_written(uv_write_t *write, int status);
@@ -60,6 +76,7 @@ static void flush(struct http_connection *connection)
 {
     if (connection->waiting.failed) connection_close(connection);
     if (connection->is_writing || connection->state == CONNECTION_CLOSED) return;
+    update_lag(connection);
     struct buffer emptied = connection->writing;
     connection->writing = connection->waiting;
     connection->waiting = emptied;
@@ -67,7 +84,8 @@ static void flush(struct http_connection *connection)
     connection->is_writing = true;
     if (uv_write(&connection->write, connection_stream(connection), &data, 1, on_written) != 0)
         connection_close(connection);
-    note_progress(connection);
+    connection->last_queue_bytes = data.len;
+    connection->last_write_ms = connection_now_ms(connection);
 }
 
 static void on_written(uv_write_t *write, int status)
@@ -159,7 +177,7 @@ static void write_chunk(struct http_connection *connection, struct text data)
 
 void response_fill_silence(struct http_connection *connection)
 {
-    uint64_t silent_ms = connection_now_ms(connection) - connection->last_progress_ms;
+    uint64_t silent_ms = connection_now_ms(connection) - connection->last_write_ms;
     if (!connection->filler || connection->is_writing ||
         silent_ms < connection->listener->limits.filler_interval_ms)
         return;

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from clients import (
     BULKY,
+    END_OF_TURN,
     ENDLESS,
     Connection,
     complete,
@@ -183,7 +184,7 @@ def test_a_body_past_the_limit_gets_413_however_it_is_sent(binary, tiny_llama):
 def test_large_bodies_and_replies_share_a_budget_that_small_ones_do_not_need(binary, tiny_llama):
     large_body = completion_request({"prompt": "Hello", "user": "x" * 1_000_000})
     large_reply = completion_request(
-        {"prompt": "\0" * 1000, "n": 80, "echo": True, "max_tokens": 0}
+        {"prompt": "\0" * 1000, "n": 50, "echo": True, "max_tokens": 0}
     )
     with serve(binary, tiny_llama, "--max-buffered-bytes=1M") as server:
         with Connection(server, large_body[:-1]), Connection(server, large_body[:-1]):
@@ -193,6 +194,54 @@ def test_large_bodies_and_replies_share_a_budget_that_small_ones_do_not_need(bin
             assert_told_to_retry(exchange(server, large_reply), 503)
         wait_until(lambda: exchange(server, large_body).status == 200)
         assert exchange(server, large_reply).status == 200
+
+
+def test_a_reply_that_outgrows_its_expected_size_is_not_thrown_away(binary, tiny_llama):
+    body = {"prompt": [1], "n": 64, "max_tokens": 500, "ignore_eos": True}
+    body |= {
+        "logit_bias": {END_OF_TURN: 100},
+        "skip_special_tokens": False,
+        "return_token_ids": True,
+    }
+    with serve(binary, tiny_llama, "--max-buffered-bytes=400K", "--threads=1") as server:
+        reply = exchange(server, completion_request(body))
+        assert reply.status == 200
+        assert len(reply.body) > (400 + 128) * 1024
+
+
+def test_a_full_budget_refuses_a_request_before_its_work_and_not_after(binary, endless_model):
+    request = completion_request(ENDLESS, "X-Request-Id: large")
+    with (
+        serve(binary, *endless_model, "--max-buffered-bytes=16M") as server,
+        Connection(server, request),
+    ):
+        wait_until(lambda: server.metrics()["num_requests_running"] == 1)
+        assert_told_to_retry(exchange(server, request), 503)
+        assert server.wait_for_log(r" 503 id=large .* completion_tokens=(\d+)")[1] == "0"
+        assert_serves(server)
+
+
+def test_what_could_never_fit_the_budget_is_not_told_to_retry(binary, tiny_llama):
+    with serve(binary, tiny_llama, "--max-buffered-bytes=256K") as server:
+        body = {"prompt": [3] * 1700, "n": 64, "max_tokens": 1}
+        for is_stream in (False, True):
+            refused = refusal(server, "/v1/completions", body | {"stream": is_stream})
+            assert (refused.status, refused.error["param"]) == (400, "n")
+        assert refusal(server, "/tokenize", {"prompt": "~" * 200_000}).status == 400
+
+
+def test_a_large_reply_cannot_be_held_by_reading_it_slowly(binary, tiny_llama):
+    body = {"prompt": "\0" * 1000, "n": 2048, "echo": True, "max_tokens": 0}
+    with (
+        serve(binary, tiny_llama, "--stall-timeout=0.4") as server,
+        Connection(server, completion_request(body)) as slow,
+    ):
+        promised = int(slow.read_head().headers["content-length"])
+        received = 0
+        while piece := slow.reader.read(min(32768, promised - received)):
+            received += len(piece)
+            time.sleep(0.04)
+        assert 0 < received < promised
 
 
 def test_large_bodies_take_turns_and_all_are_answered(server):

@@ -5,7 +5,7 @@
 #include "server/api/completions.h"
 #include "server/api/json_writer.h"
 
-/* A choice is written column by column. All but the text hold JSON, without the brackets. */
+/* A choice is written column by column. Each holds JSON, without the brackets or quotes. */
 enum column {
     COLUMN_TEXT,
     COLUMN_TOKEN_IDS,
@@ -24,11 +24,19 @@ struct draft {
     bool has_been_written;
 };
 
+/* The JSON that all the choices of a prompt share. It and the columns are spelled as events come,
+ * so that the end of a large reply, which holds up the loop, only copies. */
+struct spelled_prompt {
+    struct buffer echo, ids;
+    bool is_ready;
+};
+
 struct completions_writer {
     struct writer base;
     const struct request *request;
     const struct served_model *model;
     struct buffer opening; /* the same for every chunk, up to the first choice */
+    struct spelled_prompt *prompts;
     struct draft drafts[];
 };
 
@@ -43,6 +51,11 @@ static void close_writer(struct writer *base)
     for (uint32_t i = 0; i < request_choice_count(writer->request); i++)
         for (int column = 0; column < COLUMN_COUNT; column++)
             buffer_free(&writer->drafts[i].columns[column]);
+    for (uint32_t i = 0; writer->prompts && i < writer->request->prompt_count; i++) {
+        buffer_free(&writer->prompts[i].echo);
+        buffer_free(&writer->prompts[i].ids);
+    }
+    free(writer->prompts);
     buffer_free(&writer->opening);
     free(writer);
 }
@@ -54,7 +67,8 @@ static struct writer *open_writer(const struct request *request, const struct se
         sizeof(struct completions_writer) + request_choice_count(request) * sizeof(struct draft);
     struct completions_writer *writer = calloc(1, size);
     if (!writer) return NULL;
-    writer->base.kept_bytes = size;
+    writer->prompts = calloc(request->prompt_count, sizeof *writer->prompts);
+    writer->base.kept_bytes = size + request->prompt_count * sizeof *writer->prompts;
     writer->request = request;
     writer->model = model;
     buffer_printf(&writer->opening,
@@ -62,7 +76,7 @@ static struct writer *open_writer(const struct request *request, const struct se
                   request_id, (intmax_t)time(NULL));
     write_json_string(&writer->opening, model->settings->model_names.names[0]);
     write_json(&writer->opening, ",\"choices\":[");
-    if (!writer->opening.failed) return &writer->base;
+    if (writer->prompts && !writer->opening.failed) return &writer->base;
     close_writer(&writer->base);
     return NULL;
 }
@@ -136,11 +150,29 @@ static void note_logprobs(const struct completions_writer *writer, const struct 
     }
 }
 
+static struct spelled_prompt *spelled_prompt_of(struct completions_writer *writer, uint32_t choice)
+{
+    return &writer->prompts[choice / writer->request->choices_per_prompt];
+}
+
+static void note_prompt(struct completions_writer *writer, const struct output_event *event)
+{
+    struct spelled_prompt *spelled = spelled_prompt_of(writer, event->choice);
+    if (spelled->is_ready) return;
+    spelled->is_ready = true;
+    const struct prompt *prompt = request_prompt(writer->request, event->choice);
+    if (event->role == ROLE_PROMPT_START) write_json_characters(&spelled->echo, event->text);
+    if (writer->request->return_token_ids)
+        write_json_ids(&spelled->ids, prompt_ids(prompt), prompt_length(prompt));
+    writer->base.kept_bytes += spelled->echo.length + spelled->ids.length;
+}
+
 static void note_event(const struct completions_writer *writer, const struct output_event *event,
                        struct draft *draft)
 {
     const struct request *request = writer->request;
-    buffer_append_text(&draft->columns[COLUMN_TEXT], event->text);
+    if (event->role != ROLE_PROMPT_START)
+        write_json_characters(&draft->columns[COLUMN_TEXT], event->text);
     if (request->return_token_ids && event->role == ROLE_REPLY)
         write_json_count(next_item(draft, COLUMN_TOKEN_IDS), event->token);
     if (request->wants_logprobs && event->role != ROLE_NO_TOKEN)
@@ -169,12 +201,12 @@ static void write_ending(const struct draft *draft, struct buffer *out)
     if (draft->columns[COLUMN_STOP_REASON].length == 0) write_json(out, "null");
 }
 
-static void write_token_ids(const struct prompt *prompt, const struct draft *draft,
+static void write_token_ids(const struct spelled_prompt *prompt, const struct draft *draft,
                             struct buffer *out)
 {
     if (!draft->has_been_written) {
         write_json(out, ",\"prompt_token_ids\":");
-        write_json_ids(out, prompt_ids(prompt), prompt_length(prompt));
+        buffer_append_text(out, buffer_text(&prompt->ids));
     }
     write_column(out, ",\"token_ids\":[", draft, COLUMN_TOKEN_IDS);
     write_json(out, "]");
@@ -185,10 +217,14 @@ static void write_choice(struct completions_writer *writer, uint32_t choice, str
 {
     const struct request *request = writer->request;
     struct draft *draft = &writer->drafts[choice];
+    const struct spelled_prompt *prompt = spelled_prompt_of(writer, choice);
+    out->failed |= prompt->echo.failed || prompt->ids.failed;
     write_json(out, "{\"index\":");
     write_json_count(out, choice);
-    write_json(out, ",\"text\":");
-    write_json_string(out, buffer_text(&draft->columns[COLUMN_TEXT]));
+    write_json(out, ",\"text\":\"");
+    if (!draft->has_been_written) buffer_append_text(out, buffer_text(&prompt->echo));
+    buffer_append_text(out, buffer_text(&draft->columns[COLUMN_TEXT]));
+    write_json(out, "\"");
     if (request->wants_logprobs) {
         write_column(out, ",\"logprobs\":{\"tokens\":[", draft, COLUMN_TOKENS);
         write_column(out, "],\"token_logprobs\":[", draft, COLUMN_TOKEN_LOGPROBS);
@@ -199,7 +235,7 @@ static void write_choice(struct completions_writer *writer, uint32_t choice, str
         write_json(out, ",\"logprobs\":null");
     }
     write_ending(draft, out);
-    if (request->return_token_ids) write_token_ids(request_prompt(request, choice), draft, out);
+    if (request->return_token_ids) write_token_ids(prompt, draft, out);
     write_json(out, "}");
 
     draft->has_been_written = true;
@@ -249,6 +285,7 @@ static void write_event(struct writer *base, const struct output_event *event,
     const struct request *request = writer->request;
     struct draft *draft = &writer->drafts[event->choice];
     size_t bytes_before = draft_bytes(draft);
+    note_prompt(writer, event);
     note_event(writer, event, draft);
     if (!request->stream) {
         base->kept_bytes += draft_bytes(draft) - bytes_before;

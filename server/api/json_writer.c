@@ -37,6 +37,16 @@ void write_json_string(struct buffer *out, struct text text)
     buffer_free(&valid);
 }
 
+void write_json_characters(struct buffer *out, struct text text)
+{
+    if (text.length == 0) return;
+    size_t start = out->length;
+    write_json_string(out, text);
+    if (out->failed) return;
+    out->length -= 2;
+    memmove(out->data + start, out->data + start + 1, out->length - start);
+}
+
 void write_json_count(struct buffer *out, uint64_t count)
 {
     char digits[24];

@@ -18,6 +18,7 @@ from clients import (
     http,
     join_chunks,
     refusal,
+    stream,
 )
 from sluice_server import serve, wait_until
 
@@ -242,6 +243,18 @@ def test_a_large_reply_cannot_be_held_by_reading_it_slowly(binary, tiny_llama):
             received += len(piece)
             time.sleep(0.04)
         assert 0 < received < promised
+
+
+def test_the_choices_of_a_prompt_share_its_spelling_and_no_other(server):
+    prompts = ['"a"\n', "\\\x01é"]
+    body = {"prompt": prompts, "n": 3, "echo": True, "return_token_ids": True, "seed": 1}
+    choices = complete(server, **body)["choices"]
+    assert choices == join_chunks(stream(server, **body))
+    plain = complete(server, **body | {"echo": False})["choices"]
+    for index, (choice, unechoed) in enumerate(zip(choices, plain, strict=True)):
+        prompt = prompts[index // 3]
+        assert choice["text"] == prompt + unechoed["text"]
+        assert choice["prompt_token_ids"] == server.post("/tokenize", {"prompt": prompt})["tokens"]
 
 
 def test_large_bodies_take_turns_and_all_are_answered(server):

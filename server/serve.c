@@ -54,7 +54,7 @@ static void on_last_words_over(uv_timer_t *timer)
 {
     struct server *server = timer->loop->data;
     if (server->has_failed) {
-        log_line("sluice: %s", server->error->message);
+        log_line_or_drop(&server->api.dropped_log_lines, "sluice: %s", server->error->message);
         _exit(EXIT_FAILURE);
     }
     if (!api_is_idle(&server->api)) _exit(EXIT_SUCCESS);
@@ -84,7 +84,8 @@ static void on_signal(uv_signal_t *handle, int number)
         http_listener_drain(server->listener);
         uv_timer_start(&server->phase_timer, on_drain_over, server->options->shutdown_timeout_ms,
                        0);
-        log_line("shutting down; a second signal ends running requests at once");
+        log_line_or_drop(&server->api.dropped_log_lines,
+                         "shutting down; a second signal ends running requests at once");
     } else if (server->phase == PHASE_DRAINING) {
         on_drain_over(&server->phase_timer);
     }

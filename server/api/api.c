@@ -156,7 +156,7 @@ static void handle_request(void *context, struct http_connection *connection,
 {
     struct api *api = context;
     struct call call;
-    call_begin(&call, connection, request, next_random(api));
+    call_begin(&call, connection, request, next_random(api), &api->dropped_log_lines);
     struct refusal refusal;
     if (!dispatch(api, &call, request, &refusal)) call_refuse(&call, refusal);
 }

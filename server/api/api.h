@@ -10,6 +10,7 @@ struct api {
     struct replies replies;
     const char *refusing; /* why every request gets 503, or NULL */
     uint64_t random_key, random_count;
+    uint64_t dropped_log_lines;
 };
 
 /* It refuses requests until api_open(), and needs no freeing once it is idle. */

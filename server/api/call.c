@@ -16,9 +16,10 @@ static bool is_harmless_id(const char *id)
 }
 
 void call_begin(struct call *call, struct http_connection *connection,
-                const struct http_request *request, uint64_t random)
+                const struct http_request *request, uint64_t random, uint64_t *dropped_log_lines)
 {
     *call = (struct call){.connection = connection, .start_ns = uv_hrtime()};
+    call->dropped_log_lines = dropped_log_lines;
     const char *id = http_request_header(request, "X-Request-Id");
     if (id && is_harmless_id(id))
         snprintf(call->id, sizeof call->id, "%s", id);
@@ -49,8 +50,8 @@ static void log_call(const struct call *call, int status)
     if (call->first_token_ns > 0)
         snprintf(tokens + length, sizeof tokens - length, " first_token_ms=%.1f",
                  ms_since_start(call, call->first_token_ns));
-    log_line("%s %d id=%s%s total_ms=%.1f", call->summary, status, call->id, tokens,
-             ms_since_start(call, uv_hrtime()));
+    log_line_or_drop(call->dropped_log_lines, "%s %d id=%s%s total_ms=%.1f", call->summary, status,
+                     call->id, tokens, ms_since_start(call, uv_hrtime()));
 }
 
 static void end_call(struct call *call, int status)

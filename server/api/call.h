@@ -14,13 +14,14 @@ struct call {
     struct buffer headers;
     uint64_t start_ns, first_token_ns;
     struct usage usage;
+    uint64_t *dropped_log_lines; /* shared by all calls */
     bool is_streaming;
     bool is_unlogged;
 };
 
 /* Takes the client's X-Request-Id if it is harmless, and otherwise makes one of `random`. */
 void call_begin(struct call *call, struct http_connection *connection,
-                const struct http_request *request, uint64_t random);
+                const struct http_request *request, uint64_t random, uint64_t *dropped_log_lines);
 void call_add_header(struct call *call, const char *name, struct text value);
 
 void call_respond_as(struct call *call, int status, const char *content_type,

@@ -1,5 +1,6 @@
 """Starting, failing to start, and stopping."""
 
+import fcntl
 import os
 import re
 import signal
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from clients import BULKY, ENDLESS, Connection, completion_request, http
+from clients import BULKY, ENDLESS, Connection, completion_request, exchange, http
 from sluice_server import PATIENCE_S, Server, environment, serve
 
 OPTIONS_PAGE = Path(__file__).parents[2] / "docs/options.md"
@@ -181,3 +182,26 @@ def test_a_client_that_never_reads_cannot_hold_up_the_exit(binary, endless_model
         assert stuck.read_head().status == 200
         server.process.terminate()
         assert server.process.wait(PATIENCE_S) == 0
+
+
+def test_a_log_that_nobody_reads_holds_up_no_request_and_no_exit(binary, tiny_llama, tmp_path):
+    command = [binary, "serve", tiny_llama, "--port=0", "--device=cpu"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment(), bufsize=0) as process:
+        try:
+            ready = next(line for line in process.stderr if line.startswith(b"listening on"))
+            server = Server(process, tmp_path, int(ready.rpartition(b":")[2]))
+            pipe_bytes = fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            count = pipe_bytes // 20
+
+            def ask(path, times):
+                assert {exchange(server, http("GET", path)).status for _ in range(times)} == {200}
+
+            ask("/v1/models", count)
+            ask("/health", 1)  # it has no line, and comes after the last one
+            written = process.stderr.read(pipe_bytes).count(b"\n")
+            ask("/v1/models", count)
+            assert process.stderr.readline().startswith(b"dropped %d lines" % (count - written))
+            process.terminate()
+            assert process.wait(PATIENCE_S) == 0
+        finally:
+            process.kill()

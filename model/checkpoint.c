@@ -1,5 +1,6 @@
 #include "model/checkpoint.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -127,11 +128,31 @@ static bool walk_model(struct walk *walk, const struct model_config *config,
     return !walk->failed;
 }
 
+/* Older checkpoints store RoPE's frequencies, which follow from the config. */
+static bool is_unused_layer_tensor(const char *name, const void *context)
+{
+    const struct walk *walk = context;
+    return strncmp(name, walk->prefix, strlen(walk->prefix)) == 0 &&
+           !strstr(name, ".rotary_emb.inv_freq") && !json_object_get(walk->names, name);
+}
+
+/* Without such a tensor the model would run, and give wrong results. */
+static bool check_all_layer_tensors_used(struct walk *walk)
+{
+    snprintf(walk->prefix, sizeof walk->prefix, "%slayers.", naming_of(walk->files)->body);
+    const char *unused = safetensors_first_name(walk->files, is_unused_layer_tensor, walk);
+    return !unused ||
+           FAIL(walk->error, "config.json does not account for the checkpoint's tensor %s", unused);
+}
+
 static bool check_and_count(struct checkpoint *checkpoint, struct error *error)
 {
-    struct walk walk = {.files = checkpoint->files, .error = error};
-    bool ok = walk_model(&walk, &checkpoint->config, &(struct model_weights){0});
+    struct walk walk = {.files = checkpoint->files, .names = json_object(), .error = error};
+    if (!walk.names) return FAIL_NO_MEMORY(error);
+    bool ok = walk_model(&walk, &checkpoint->config, &(struct model_weights){0}) &&
+              (!walk.files || check_all_layer_tensors_used(&walk));
     checkpoint->sizes = walk.sizes;
+    json_decref(walk.names);
     return ok;
 }
 

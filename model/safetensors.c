@@ -180,6 +180,21 @@ bool safetensors_has(const struct safetensors *files, const char *name)
     return shard_with(files, name) != NULL;
 }
 
+const char *safetensors_first_name(const struct safetensors *files,
+                                   bool (*matches)(const char *name, const void *context),
+                                   const void *context)
+{
+    const char *first = NULL;
+    for (const struct shard *shard = files->shards; shard; shard = shard->next) {
+        json_t *header = shard->header;
+        for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
+            const char *name = json_object_iter_key(at);
+            if (matches(name, context) && (!first || strverscmp(name, first) < 0)) first = name;
+        }
+    }
+    return first;
+}
+
 static bool read_dtype(const json_t *entry, bool of_bytes, enum sluice_dtype *dtype,
                        struct error *error)
 {

@@ -30,6 +30,12 @@ void safetensors_close(struct safetensors *files);
 
 bool safetensors_has(const struct safetensors *files, const char *name);
 
+/* The first name, in natural order, for which `matches` is true, or NULL. It lives as long as
+ * `files`. */
+const char *safetensors_first_name(const struct safetensors *files,
+                                   bool (*matches)(const char *name, const void *context),
+                                   const void *context);
+
 /* Fails unless the tensor has that shape. Its data lives as long as `files`. */
 MUST_USE bool safetensors_find(const struct safetensors *files, const char *name,
                                const struct tensor_shape *shape, struct stored_tensor *tensor,

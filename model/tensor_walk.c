@@ -1,5 +1,6 @@
 #include "model/tensor_walk.h"
 
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -33,7 +34,9 @@ struct stored_tensor walk_find(struct walk *walk, const char *name, const char *
     snprintf(full_name, sizeof full_name, "%s%s%s", walk->prefix, name, suffix);
     walk->failed = !safetensors_find(walk->files, full_name, &shape, &stored, walk->error);
     if (walk_is_packing(walk)) buffer_append(&walk->found, &stored, sizeof stored);
-    if (walk->found.failed) walk->failed = !FAIL_NO_MEMORY(walk->error);
+    if (walk->found.failed ||
+        (walk->names && json_object_set_new(walk->names, full_name, json_null()) != 0))
+        walk->failed = !FAIL_NO_MEMORY(walk->error);
     return stored;
 }
 

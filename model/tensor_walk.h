@@ -22,7 +22,8 @@ struct walk {
     struct dummy_weights *dummy;     /* set to pack without files */
     char prefix[MAX_NAME_BYTES / 2]; /* of every name */
     struct weight_sizes sizes;
-    struct buffer found; /* struct stored_tensor: those that have yet to be packed */
+    struct buffer found;  /* struct stored_tensor: those that have yet to be packed */
+    struct json_t *names; /* if not NULL, an object that gets a key for each tensor found */
     bool failed;
     struct error *error;
 };

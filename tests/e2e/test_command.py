@@ -1,16 +1,20 @@
 """Starting, failing to start, and stopping."""
 
 import fcntl
+import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 from clients import BULKY, ENDLESS, Connection, completion_request, exchange, http
+from safetensors.numpy import save_file
 from sluice_server import PATIENCE_S, Server, environment, serve
 
 OPTIONS_PAGE = Path(__file__).parents[2] / "docs/options.md"
@@ -76,6 +80,34 @@ def test_an_unsupported_checkpoint_gets_one_line_that_names_the_cause(binary, mo
     config = model_copy / "config.json"
     config.write_text(re.sub("(?i)llama(?!3)", "mamba", config.read_text()))
     assert re.search("config.json.*mamba", complaint(binary, model_copy))
+
+
+@pytest.mark.parametrize(
+    ("fixture", "changes", "tensor"),
+    [
+        ("tiny-llama", {"num_hidden_layers": 1}, "layers.1.input_layernorm.weight"),
+        ("tiny-gpt-oss", {"attention_bias": False}, "layers.0.self_attn.k_proj.bias"),
+        ("qwen3", {"model_type": "llama", "architectures": None}, "0.self_attn.k_norm.weight"),
+    ],
+)
+def test_a_tensor_that_the_config_leaves_out_is_named(
+    binary, tiny_llama, tmp_path, fixture, changes, tensor
+):
+    folder = shutil.copytree(tiny_llama.with_name(fixture), tmp_path / "model")
+    shutil.copy(tiny_llama / "tokenizer.json", folder)
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    assert complaint(binary, folder).endswith(tensor)
+
+
+def test_stored_frequencies_and_a_vision_tower_are_passed_over(binary, model_copy):
+    names = ["model.layers.0.self_attn.rotary_emb.inv_freq", "vision_tower.layers.0.fc.weight"]
+    save_file({name: np.ones(4, np.float32) for name in names}, model_copy / "more.safetensors")
+    (model_copy / "model.safetensors").rename(model_copy / "text.safetensors")
+    shards = {"model.norm.weight": "text.safetensors"} | dict.fromkeys(names, "more.safetensors")
+    (model_copy / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    with serve(binary, model_copy) as server:
+        assert exchange(server, completion_request({"prompt": [1]})).status == 200
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_takes_the_cpu(binary, tiny_llama):

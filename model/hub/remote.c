@@ -18,20 +18,28 @@ void remote_close(struct remote *remote)
     http_close(&remote->http);
 }
 
+static const char *token_advice(const struct remote *remote)
+{
+    return remote->settings->token[0] ? "check that your token may read it" : "set HF_TOKEN";
+}
+
+static bool fail_as_gated(const struct remote *remote, struct error *error)
+{
+    return FAIL(error, "the model is gated: accept its terms on the hub, and %s",
+                token_advice(remote));
+}
+
 /* Says what to do about a refusal. The hub does not tell a private model from a missing one. */
 static bool explain_failure(const struct remote *remote, struct error *error)
 {
     long status = remote->http.status;
     if (status != 401 && status != 403 && status != 404) return false;
     const char *code = http_header(&remote->http, "X-Error-Code");
-    const char *advice =
-        remote->settings->token[0] ? "check that your token may read it" : "set HF_TOKEN";
-    if (strcmp(code, "GatedRepo") == 0)
-        return FAIL(error, "the model is gated: accept its terms on the hub, and %s", advice);
+    if (strcmp(code, "GatedRepo") == 0) return fail_as_gated(remote, error);
     if (strcmp(code, "RevisionNotFound") == 0) return FAIL(error, "the hub has no such revision");
     if (json_object_size(remote->files) > 0) return false;
     return FAIL(error, "no such folder, and no such model on the hub (if it is private, %s)",
-                advice);
+                token_advice(remote));
 }
 
 static void append_escaped(struct buffer *url, const char *part)
@@ -133,6 +141,8 @@ static bool describe(const struct remote *remote, const char *name, struct remot
         .etag = json_string_value(json_object_get(is_large ? large : entry, "oid")),
         .size = json_integer_value(size),
     };
+    /* The hub lists a gated model's files to anyone, but with asterisks for their hashes. */
+    if (file->etag && file->etag[0] == '*') return fail_as_gated(remote, error);
     if (json_is_integer(size) && file->size <= FILE_BYTES_MAX &&
         cache_is_hash(file->etag, is_large ? SHA256_DIGITS : COMMIT_DIGITS))
         return true;

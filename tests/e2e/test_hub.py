@@ -300,6 +300,11 @@ def test_a_gated_model_says_what_to_do(user, hub):
     assert "gated: accept its terms on the hub, and set HF_TOKEN" in user.refusal()
 
 
+def test_a_gated_model_is_known_by_its_masked_hashes(user, hub):
+    hub.overrides["model.safetensors"] = {"lfs": {"oid": "*" * 64}}
+    assert "gated: accept its terms on the hub, and set HF_TOKEN" in user.refusal()
+
+
 def test_an_unknown_model_or_revision_is_named(user):
     assert "org/other: no such folder, and no such model on the hub" in user.refusal("org/other")
     assert "no such revision" in user.refusal(MODEL, "--revision", "v9")

@@ -48,8 +48,7 @@ static void close_connections(struct server *server)
     http_listener_close_connections(server->listener);
 }
 
-/* A step cannot be interrupted, and a failed device may hang whoever frees it, exit handlers
- * included. So neither is waited for. */
+/* A failed device may hang whoever frees it, exit handlers included. */
 static void on_last_words_over(uv_timer_t *timer)
 {
     struct server *server = timer->loop->data;
@@ -57,7 +56,6 @@ static void on_last_words_over(uv_timer_t *timer)
         log_line_or_drop(&server->api.dropped_log_lines, "sluice: %s", server->error->message);
         _exit(EXIT_FAILURE);
     }
-    if (!api_is_idle(&server->api)) _exit(EXIT_SUCCESS);
     close_connections(server);
 }
 
@@ -205,7 +203,7 @@ static void on_loaded(uv_work_t *work, int status)
 static bool has_finished(const struct server *server)
 {
     return (server->phase == PHASE_DRAINING || server->phase == PHASE_CLOSING) &&
-           http_listener_is_empty(server->listener) && api_is_idle(&server->api);
+           http_listener_is_empty(server->listener);
 }
 
 static bool run(struct server *server)
@@ -219,6 +217,8 @@ static bool run(struct server *server)
     uv_queue_work(&server->loop, &server->loading, load_on_worker, on_loaded);
     while (!has_finished(server))
         uv_run(&server->loop, UV_RUN_ONCE);
+    /* What still runs is for clients that have gone, and a step cannot be interrupted. */
+    if (!api_is_idle(&server->api)) _exit(EXIT_SUCCESS);
     http_listener_free(server->listener);
     return !server->has_failed;
 }

@@ -53,7 +53,7 @@ def test_an_idle_engine_is_not_stuck(binary, tiny_llama):
 
 def test_time_spent_suspended_is_not_held_against_a_step(failing_binary, endless_model):
     with (
-        serve(failing_binary, *endless_model, "--step-timeout=2", exit_status=1) as server,
+        serve(failing_binary, *endless_model, "--step-timeout=2") as server,
         Connection(server, completion_request(HANGING)),
     ):
         wait_until_running(server, 1)
@@ -63,6 +63,16 @@ def test_time_spent_suspended_is_not_held_against_a_step(failing_binary, endless
         server.process.send_signal(signal.SIGCONT)
         time.sleep(0.2)
         assert exchange(server, HEALTH).status == 200
+
+
+def test_a_step_whose_client_has_gone_does_not_hold_up_the_exit(failing_binary, endless_model):
+    options = ("--shutdown-timeout=1000000", "--step-timeout=1000000")
+    with serve(failing_binary, *endless_model, *options) as server:
+        with Connection(server, completion_request(HANGING)):
+            wait_until_running(server, 1)
+        server.wait_for_log(" 499 ")
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == 0
 
 
 def test_a_long_step_holds_up_no_probe_no_comment_and_no_exit(failing_binary, endless_model):

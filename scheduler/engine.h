@@ -10,6 +10,8 @@
 
 struct engine;
 
+enum { ENGINE_MOST_SEQUENCES = 1 << 14, ENGINE_MOST_BATCHED_TOKENS = 1 << 20 };
+
 /* A zero takes a default that suits the device, the model and the options that are given. */
 struct engine_options {
     const char *folder; /* holds config.json and the weights */

@@ -7,8 +7,6 @@ enum {
     HOST_ROWS = 512,
     GPU_SEQUENCES = 256,
     GPU_ROWS = 8192,
-    MOST_SEQUENCES = 1 << 14,
-    MOST_ROWS = 1 << 20,
     MOST_PAGES = UINT32_MAX / SLUICE_PAGE_TOKENS, /* a position in the pool has 32 bits */
     GPU_DRIVER_BYTES = 256 << 20,                 /* left free for graphs and kernels' code */
 };
@@ -31,10 +29,11 @@ static bool choose_batch(const struct engine_options *options, bool is_host,
                          struct scheduler_limits *limits, struct error *error)
 {
     uint32_t sequences = options->max_num_seqs, rows = options->max_num_batched_tokens;
-    if (sequences > MOST_SEQUENCES)
-        return FAIL(error, "--max-num-seqs may be at most %d", MOST_SEQUENCES);
-    if (rows > MOST_ROWS)
-        return FAIL(error, "--max-num-batched-tokens may be at most %d", MOST_ROWS);
+    if (sequences > ENGINE_MOST_SEQUENCES)
+        return FAIL(error, "--max-num-seqs may be at most %d", ENGINE_MOST_SEQUENCES);
+    if (rows > ENGINE_MOST_BATCHED_TOKENS)
+        return FAIL(error, "--max-num-batched-tokens may be at most %d",
+                    ENGINE_MOST_BATCHED_TOKENS);
     /* Twice the sequences, so that prompts still get a share when all the others decode. */
     if (!rows) rows = MAX(is_host ? HOST_ROWS : GPU_ROWS, 2 * sequences);
     if (!sequences) sequences = MIN(is_host ? HOST_SEQUENCES : GPU_SEQUENCES, rows);

@@ -188,7 +188,7 @@ static void write_step_sizes(const struct exposition *page, const struct engine_
 static void write_cache_config(const struct exposition *page, const struct engine_info *info)
 {
     const char *name = "vllm:cache_config_info";
-    prometheus_describe(page, name, "gauge", "The KV cache's page size and page count.");
+    prometheus_describe(page, name, "gauge", "The KV cache's size in tokens, as two factors.");
     buffer_printf(page->out,
                   "%s{engine=\"0\",block_size=\"%d\",num_gpu_blocks=\"%" PRIu64 "\"} 1\n", name,
                   SLUICE_PAGE_TOKENS, info->cache_tokens / SLUICE_PAGE_TOKENS);

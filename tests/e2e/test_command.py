@@ -45,6 +45,10 @@ def test_version_and_usage(binary):
     assert "--nonsense" in complaint(binary, "model", "--nonsense")
 
 
+def test_too_many_sequences_is_a_usage_error_that_names_the_engine_s_limit(binary):
+    assert "16384" in complaint(binary, "model", "--max-num-seqs=16385")
+
+
 def test_the_manual_has_every_option_with_its_default(binary):
     in_help = re.findall(r"^  (--\S+) \S+(?: \(default: (.*)\))?$", run(binary, "-h").stdout, re.M)
     in_manual = re.findall(r"^\| `(--[a-z-]+)` \| (?:`(.*?)`)?", OPTIONS_PAGE.read_text(), re.M)

@@ -4,6 +4,9 @@
 
 /* A larger buffer is not kept from one step to the next. */
 enum { KEPT_OUT_BYTES = 16 * 1024 };
+/* Once choices have been given this many shared scores, the next waits for the reply's next turn.
+ */
+enum { SCORES_PER_TURN = 4096 };
 
 struct choice {
     struct reply *reply;
@@ -27,6 +30,7 @@ struct reply {
     struct writer *writer;
     struct buffer out; /* spelled, and not yet given to the connection */
     size_t working_bytes, reserved_bytes;
+    struct buffer scores; /* struct token_result: of the prompt last submitted, if it is shared */
     uint64_t queued_ns;
     uint32_t submitted_count, running_count, finished_count;
     struct choice choices[];
@@ -69,6 +73,7 @@ static void wind_up(struct reply *reply, enum outcome of_the_unfinished)
     }
     if (reply->writer) reply->dialect->close(reply->writer);
     request_free(&reply->request);
+    buffer_free(&reply->scores);
     buffer_free(&reply->out);
     reply->replies->open_count--;
 }
@@ -105,14 +110,55 @@ static void finish(struct reply *reply)
     wind_up(reply, OUTCOME_ABORT);
 }
 
+static void advance_choice(struct choice *choice, const struct generation_event *event);
+
+/* Only a prompt's first choice scores it. The others wait for that, and then share its pages. */
+static bool borrows_scores(const struct request *request, uint32_t choice)
+{
+    return request->echo && request->wants_logprobs && choice % request->choices_per_prompt > 0;
+}
+
+static size_t score_count(const struct reply *reply)
+{
+    return reply->scores.length / sizeof(struct token_result);
+}
+
+static bool lacks_scores(const struct reply *reply, uint32_t choice)
+{
+    return score_count(reply) + 1 < prompt_length(request_prompt(&reply->request, choice));
+}
+
+static void keep_score(struct choice *choice, const struct token_result *score)
+{
+    struct reply *reply = choice->reply;
+    if (reply->request.choices_per_prompt == 1) return;
+    buffer_append(&reply->scores, score, sizeof *score);
+    reply->out.failed |= reply->scores.failed;
+}
+
+/* Returns their number. */
+static size_t give_scores(struct choice *choice)
+{
+    const struct token_result *scores = (const struct token_result *)choice->reply->scores.data;
+    size_t count = score_count(choice->reply);
+    for (size_t i = 0; i < count; i++)
+        advance_choice(choice,
+                       &(struct generation_event){.kind = EVENT_PROMPT_SCORE, .result = scores[i]});
+    return count;
+}
+
 /* A request has no more sequences in the engine than can run at once, so one with thousands of
  * choices takes turns with later ones. False if memory ran out. */
 static bool submit_choices(struct reply *reply)
 {
     const struct served_model *model = reply->replies->model;
+    size_t given_scores = 0;
     while (!reply->is_paused && reply->submitted_count < request_choice_count(&reply->request) &&
            reply->running_count < model->info->max_num_seqs) {
-        uint32_t index = reply->submitted_count++;
+        uint32_t index = reply->submitted_count;
+        bool borrows = borrows_scores(&reply->request, index);
+        if (borrows && (lacks_scores(reply, index) || given_scores >= SCORES_PER_TURN)) break;
+        reply->submitted_count++;
         struct choice *choice = &reply->choices[index];
         choice->reply = reply;
         if (!output_init(&choice->output, &reply->request, model, index)) return false;
@@ -121,11 +167,17 @@ static bool submit_choices(struct reply *reply)
                                                 .queued_ns = reply->queued_ns,
                                                 .prompt_tokens = generation.prompt_length,
                                                 .max_tokens = generation.max_tokens};
+        if (borrows) {
+            generation.scores_prompt = false;
+            given_scores += give_scores(choice);
+        } else {
+            buffer_free(&reply->scores);
+        }
         choice->sequence = engine_submit(model->engine, &generation, choice);
         if (!choice->sequence) return false;
         reply->running_count++;
     }
-    return true;
+    return !reply->out.failed;
 }
 
 static void set_paused(struct reply *reply, bool is_paused)
@@ -149,7 +201,8 @@ static size_t working_bytes(const struct request *request, const struct engine_i
     size_t tokens = MIN(running * longest, request->prompt_tokens * request->choices_per_prompt);
     size_t options =
         request->biases.length + request->stop_tokens.length + request->cache_salt.length;
-    return request->prompt_bytes + tokens * sizeof(uint32_t) + running * options +
+    size_t scores = borrows_scores(request, 1) ? longest * sizeof(struct token_result) : 0;
+    return request->prompt_bytes + scores + tokens * sizeof(uint32_t) + running * options +
            choices * sizeof(struct choice);
 }
 
@@ -291,6 +344,7 @@ static void advance_choice(struct choice *choice, const struct generation_event 
 
 static void take_event(struct choice *choice, const struct generation_event *event)
 {
+    if (event->kind == EVENT_PROMPT_SCORE) keep_score(choice, &event->result);
     if (event->finish == FINISH_NOT_FINITE)
         fail(choice->reply, refusal_of(500, "the model's logits for this request are not finite"));
     else if (event->finish == FINISH_ENGINE_FAILED)

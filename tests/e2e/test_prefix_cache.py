@@ -177,6 +177,23 @@ def test_a_cached_prompt_keeps_its_logprobs(cached, uncached):
     assert cached_tokens(checked(cached, uncached, request(prompt, echo=True, logprobs=None))) == 96
 
 
+@pytest.mark.parametrize("max_tokens", [0, 2])
+def test_a_prompt_is_scored_once_for_all_its_choices(binary, uncached, max_tokens):
+    n, prompts = 16, [tokens("long", 12 * PAGE + 2), [7], tokens("short", PAGE + 2)]
+    fields = request(prompts, n=n, echo=True, max_tokens=max_tokens)
+    with start(binary, "--max-num-batched-tokens=100") as server:
+        choices = checked(server, uncached, fields)["choices"]
+        rows = server.metrics()["iteration_tokens_total_sum"]
+        assert join_chunks(stream(server, **fields)) == choices
+    assert rows <= sum(map(len, prompts)) + len(choices) * (1 + max_tokens)
+    alone = complete(uncached, **fields | {"n": 1, "max_tokens": 0})["choices"]
+    unechoed = complete(uncached, **fields | {"echo": False, "max_tokens": 2})["choices"]
+    for index, (choice, reply) in enumerate(zip(choices, unechoed, strict=True)):
+        for column in ("tokens", "token_logprobs", "top_logprobs"):
+            wanted = alone[index // n]["logprobs"][column] + reply["logprobs"][column][:max_tokens]
+            assert choice["logprobs"][column] == wanted
+
+
 def test_only_equal_salts_share(cached):
     prompt = tokens("salted", 70)
     for wanted in (0, 64):

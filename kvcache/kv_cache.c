@@ -212,6 +212,66 @@ void kv_publish(struct kv_cache *cache, uint32_t slot, const uint32_t *tokens, u
     }
 }
 
+/* Fallbacks */
+
+uint32_t kv_fallback_pages(const struct kv_cache *cache, uint32_t slot)
+{
+    uint32_t count = 0;
+    for (uint32_t level = 0; level < FALLBACK_LEVELS; level++)
+        count += cache->slots[slot].fallbacks[level] > 0;
+    return count * kv_pages_per_fallback(&cache->store.layout);
+}
+
+static bool has_window_at(const struct kv_cache *cache, uint32_t slot, uint32_t point)
+{
+    for (uint32_t block = kv_window_start(&cache->store.layout, point); block < point; block++)
+        if (!store_bundle(&cache->store, *node_at(cache, slot, block), LAYER_WINDOW)->is_present)
+            return false;
+    return true;
+}
+
+/* `point` is 0, or has its window. */
+static void set_fallback(struct kv_cache *cache, uint32_t slot, uint32_t level, uint32_t point)
+{
+    struct page_store *store = &cache->store;
+    uint32_t old = cache->slots[slot].fallbacks[level];
+    for (uint32_t block = kv_window_start(&store->layout, point); block < point; block++)
+        store_hold(store, *node_at(cache, slot, block), LAYER_WINDOW);
+    for (uint32_t block = kv_window_start(&store->layout, old); block < old; block++)
+        store_let_go(store, *node_at(cache, slot, block), LAYER_WINDOW);
+    cache->slots[slot].fallbacks[level] = point;
+}
+
+static void renew_fallbacks(struct kv_cache *cache, uint32_t slot)
+{
+    struct kv_slot *held = &cache->slots[slot];
+    if (held->fallbacks_chosen_at == held->published) return;
+    held->fallbacks_chosen_at = held->published;
+    if (!kv_has_fallbacks(&cache->store.layout, held->published)) return;
+    for (uint32_t level = 0; level < FALLBACK_LEVELS; level++) {
+        uint32_t point = kv_fallback_point(&cache->store.layout, held->published, level);
+        if (point > held->fallbacks[level] && has_window_at(cache, slot, point))
+            set_fallback(cache, slot, level, point);
+    }
+}
+
+void kv_drop_fallbacks(struct kv_cache *cache, uint32_t slot)
+{
+    for (uint32_t level = 0; level < FALLBACK_LEVELS; level++)
+        set_fallback(cache, slot, level, 0);
+}
+
+/* If `point` is a fallback, its window goes to the cache and counts as just used. */
+static void leave_fallback(struct kv_cache *cache, uint32_t slot, uint32_t point)
+{
+    for (uint32_t level = 0; level < FALLBACK_LEVELS; level++) {
+        if (cache->slots[slot].fallbacks[level] != point) continue;
+        for (uint32_t block = kv_window_start(&cache->store.layout, point); block < point; block++)
+            store_keep_window(&cache->store, *node_at(cache, slot, block));
+        set_fallback(cache, slot, level, 0);
+    }
+}
+
 /* Letting go */
 
 /* A later prompt may differ in its last few tokens, so a point also serves the block before it. */
@@ -247,6 +307,7 @@ void kv_slide(struct kv_cache *cache, uint32_t slot, uint32_t position)
     for (struct kv_slot *held = &cache->slots[slot]; held->window_start < start;
          held->window_start++)
         let_go(cache, slot, held->window_start, LAYER_WINDOW);
+    renew_fallbacks(cache, slot);
 }
 
 /* Last block first, so that a prefix is evicted from its end, and a window with its prefix. */
@@ -254,7 +315,9 @@ void kv_close(struct kv_cache *cache, uint32_t slot)
 {
     struct kv_slot *held = &cache->slots[slot];
     held->resume_points[RESUME_END] = held->published;
+    bool has_fallbacks = kv_fallback_pages(cache, slot) > 0;
     for (uint32_t block = held->length; block-- > 0;) {
+        if (has_fallbacks) leave_fallback(cache, slot, block + 1);
         let_go(cache, slot, block, LAYER_WINDOW);
         let_go(cache, slot, block, LAYER_FULL);
     }

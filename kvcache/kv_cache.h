@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "kernels/step.h"
+#include "kvcache/fallbacks.h"
 #include "kvcache/page_store.h"
 
 struct kv_options {
@@ -42,6 +43,8 @@ struct kv_slot {
     uint32_t published; /* these have nodes */
     uint32_t last_node; /* of them, or of the salt; the slot owns a reference */
     uint32_t resume_points[RESUME_POINT_COUNT];
+    uint32_t fallbacks[FALLBACK_LEVELS]; /* 0 for none */
+    uint32_t fallbacks_chosen_at;        /* what `published` was then */
 };
 
 struct kv_cache {
@@ -69,8 +72,10 @@ static inline uint32_t kv_available_pages(const struct kv_cache *cache)
     return store_available_pages(&cache->store);
 }
 
-/* Alone or with other slots. */
+/* Those in its tables, which it holds alone or with other slots. */
 uint32_t kv_held_pages(const struct kv_cache *cache, uint32_t slot);
+/* Those of its fallbacks. Some may be in its tables too. */
+uint32_t kv_fallback_pages(const struct kv_cache *cache, uint32_t slot);
 /* The positions that the slot's tables would reach with up to `page_count` more pages. */
 uint32_t kv_reach(const struct kv_cache *cache, uint32_t slot, uint32_t page_count);
 
@@ -90,8 +95,11 @@ void kv_extend(struct kv_cache *cache, uint32_t slot, uint32_t end, struct step 
 /* Lets others find the whole blocks of the slot's first `length` tokens. A step that computes them
  * must have been planned, or be the one in planning. */
 void kv_publish(struct kv_cache *cache, uint32_t slot, const uint32_t *tokens, uint32_t length);
-/* Lets go of the window pages that no row in the block of `position` reads. Call it between the
- * planning of steps, since a step writes all its rows before it reads any. */
+/* Lets go of the window pages that no row in the block of `position` reads, and renews the
+ * fallbacks, which may take available pages. Call it between the planning of steps, since a step
+ * writes all its rows before it reads any. */
 void kv_slide(struct kv_cache *cache, uint32_t slot, uint32_t position);
+/* Leaves the slot with no more than its footprint, until it publishes another block. */
+void kv_drop_fallbacks(struct kv_cache *cache, uint32_t slot);
 /* Frees the slot and lets go of its pages. */
 void kv_close(struct kv_cache *cache, uint32_t slot);

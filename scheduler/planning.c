@@ -20,14 +20,21 @@ static void preempt(struct scheduler *scheduler, struct sequence *sequence)
     scheduler->preemption_count++;
 }
 
-/* Preempts until `page_count` pages are available. False if `sequence` itself would be next. */
+/* Preempts until `page_count` pages are available. False if `sequence` itself would be next. If
+ * it is the only one left, it gives up its fallbacks instead: the pool holds any footprint. */
 static bool make_room(struct scheduler *scheduler, const struct sequence *sequence,
                       uint32_t page_count)
 {
     while (kv_available_pages(&scheduler->cache) < page_count) {
         struct sequence *victim = next_victim(scheduler);
-        if (victim == sequence) return false;
-        preempt(scheduler, victim);
+        if (victim != sequence) {
+            preempt(scheduler, victim);
+        } else if (sequence == scheduler->queues.first[SEQUENCE_RUNNING]) {
+            kv_drop_fallbacks(&scheduler->cache, sequence->slot);
+            CHECK(kv_available_pages(&scheduler->cache) >= page_count);
+        } else {
+            return false;
+        }
     }
     return true;
 }
@@ -81,19 +88,30 @@ struct page_outlook {
     uint64_t paused;   /* the most that preempting the paused can make available */
 };
 
-/* The pages that a sequence lacks for its known tokens and its headroom, given those it has. */
+/* The pages that a sequence lacks for its known tokens, its headroom and the fallbacks that it has
+ * yet to pass, given those it has. */
 static uint32_t pages_wanted(const struct scheduler *scheduler, const struct sequence *sequence,
                              uint32_t held)
 {
     uint32_t positions =
         MIN(sequence->planned_length + HEADROOM_TOKENS, sequence_position_limit(sequence));
-    uint64_t footprint = kv_footprint(&scheduler->limits.layout, positions);
+    const struct scheduler_limits *limits = &scheduler->limits;
+    uint64_t footprint = kv_footprint(&limits->layout, positions);
+    if (limits->caches_prefixes)
+        footprint += kv_fallback_footprint(&limits->layout, sequence->computed / SLUICE_PAGE_TOKENS,
+                                           positions / SLUICE_PAGE_TOKENS);
+    footprint = MIN(footprint, limits->page_count);
     return footprint > held ? (uint32_t)(footprint - held) : 0;
 }
 
 static uint32_t pages_promised(const struct scheduler *scheduler, const struct sequence *running)
 {
     return pages_wanted(scheduler, running, kv_held_pages(&scheduler->cache, running->slot));
+}
+
+static uint32_t most_pages_freed(const struct kv_cache *cache, const struct sequence *victim)
+{
+    return kv_held_pages(cache, victim->slot) + kv_fallback_pages(cache, victim->slot);
 }
 
 static struct page_outlook survey_pages(const struct scheduler *scheduler)
@@ -103,7 +121,7 @@ static struct page_outlook survey_pages(const struct scheduler *scheduler)
     for (const struct sequence *each = first[SEQUENCE_RUNNING]; each; each = each->next)
         outlook.promised += pages_promised(scheduler, each);
     for (const struct sequence *each = first[SEQUENCE_PAUSED_IN_SLOT]; each; each = each->next)
-        outlook.paused += kv_held_pages(&scheduler->cache, each->slot);
+        outlook.paused += most_pages_freed(&scheduler->cache, each);
     return outlook;
 }
 
@@ -122,7 +140,7 @@ static bool make_room_to_start(struct scheduler *scheduler, struct sequence *seq
         if (needed <= kv_available_pages(cache) && kv_free_slots(cache) > 0) return true;
         struct sequence *victim = scheduler->queues.first[SEQUENCE_PAUSED_IN_SLOT];
         if (!victim || needed > kv_available_pages(cache) + outlook->paused) return false;
-        outlook->paused -= kv_held_pages(cache, victim->slot);
+        outlook->paused -= most_pages_freed(cache, victim);
         preempt(scheduler, victim);
     }
 }

@@ -38,7 +38,16 @@ static void count_entry(struct census *census, uint32_t slot, uint32_t block, en
         count_pages(census, kind, pages);
 }
 
-/* A sequence holds the pages that its next rows can read, and no others. */
+static void count_fallback(struct census *census, uint32_t slot, uint32_t point)
+{
+    const struct kv_cache *cache = census->cache;
+    const uint32_t *nodes = cache->nodes + (size_t)slot * cache->slot_blocks;
+    REQUIRE(point <= cache->slots[slot].published);
+    for (uint32_t block = kv_window_start(&cache->store.layout, point); block < point; block++)
+        census->holders[nodes[block] * LAYER_KIND_COUNT + LAYER_WINDOW]++;
+}
+
+/* A sequence holds the pages that its next rows can read, its fallbacks, and no others. */
 static void count_slot(struct census *census, const struct sequence *sequence)
 {
     const struct kv_slot *held = &census->cache->slots[sequence->slot];
@@ -46,6 +55,8 @@ static void count_slot(struct census *census, const struct sequence *sequence)
     REQUIRE(held->window_start ==
             kv_window_start(&census->cache->store.layout, sequence->computed / SLUICE_PAGE_TOKENS));
     census->references[held->last_node]++;
+    for (uint32_t level = 0; level < FALLBACK_LEVELS; level++)
+        if (held->fallbacks[level]) count_fallback(census, sequence->slot, held->fallbacks[level]);
     for (uint32_t block = 0; block < held->length; block++) {
         count_entry(census, sequence->slot, block, LAYER_FULL);
         if (block >= held->window_start) count_entry(census, sequence->slot, block, LAYER_WINDOW);

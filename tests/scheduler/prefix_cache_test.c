@@ -1,7 +1,7 @@
 /* What the prefix cache finds, under each layout. The simulation checks every key on the way. */
 #include "tests/scheduler/simulation.h"
 
-enum { WINDOW = 128, SLOTS = 8, ROWS = 100, ROOMY = 4 * CLIENT_MAX_TOKENS / PAGE };
+enum { WINDOW = 128, SLOTS = 8, ROWS = 100, CONTEXT = 2048, ROOMY = 4 * CONTEXT / PAGE };
 
 struct rig {
     struct simulation simulation;
@@ -14,7 +14,7 @@ struct rig {
 static void start(struct rig *rig, uint32_t blocks)
 {
     uint32_t pages = blocks * rig->layout.table_count;
-    uint32_t context = MIN(CLIENT_MAX_TOKENS, kv_longest_context(&rig->layout, pages));
+    uint32_t context = MIN(CONTEXT, kv_longest_context(&rig->layout, pages));
     simulation_init(&rig->simulation,
                     (struct scheduler_limits){SLOTS, ROWS, context, pages, rig->layout, true},
                     rig->steps_in_flight);

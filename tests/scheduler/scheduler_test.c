@@ -137,6 +137,49 @@ static void a_full_pool_does_not_thrash(void **state)
     }
 }
 
+/* The pool runs out as they decode. Starting the long one over takes LONG rows. */
+static void a_preemption_on_a_window_model_costs_about_the_pages_that_were_short(void **state)
+{
+    (void)state;
+    enum { SHORT = 8, LONG = 4000, REPLY = 390, NEEDED_ROWS = SHORT + LONG + 2 * (REPLY - 1) };
+    for (uint32_t in_flight = 1; in_flight <= MAX_STEPS_IN_FLIGHT; in_flight++)
+        for (uint32_t pages = 148; pages <= 168; pages += 4) {
+            struct simulation simulation;
+            struct client first, victim;
+            simulation_init(&simulation,
+                            (struct scheduler_limits){2, 512, 4400, pages, ALTERNATING(128), true},
+                            in_flight);
+            add(&simulation, &first, SHORT, REPLY);
+            add(&simulation, &victim, LONG, REPLY);
+            simulation_drain(&simulation);
+            assert_int_equal(simulation.scheduler.preemption_count, 1);
+            assert_in_range(simulation.planned_rows, NEEDED_ROWS, NEEDED_ROWS + LONG / 4);
+            simulation_release(&simulation);
+        }
+}
+
+static void fallbacks_keep_nobody_from_using_the_whole_pool(void **state)
+{
+    (void)state;
+    enum { CONTEXT = 4096 };
+    struct kv_layout layout = ALTERNATING(128);
+    uint32_t pages = (uint32_t)kv_footprint(&layout, CONTEXT);
+    struct simulation simulation;
+    struct client slow, large;
+    simulation_init(&simulation, (struct scheduler_limits){2, 512, CONTEXT, pages, layout, true},
+                    1);
+    add(&simulation, &slow, 3000, 10);
+    while (slow.token_count == 0)
+        simulation_step(&simulation);
+    assert_true(kv_fallback_pages(&simulation.scheduler.cache, slow.sequence->slot) > 0);
+    simulation_pause(&simulation, &slow, true);
+    add(&simulation, &large, CONTEXT - 1, 1);
+    while (large.finish == FINISH_NONE)
+        assert_non_null(simulation_step(&simulation));
+    simulation_pause(&simulation, &slow, false);
+    finish(&simulation);
+}
+
 static void nothing_is_admitted_that_would_soon_be_preempted(void **state)
 {
     (void)state;
@@ -282,6 +325,8 @@ int main(void)
         cmocka_unit_test(a_cancelled_sequence_frees_its_pages_at_once),
         cmocka_unit_test(a_paused_sequence_keeps_its_slot_until_another_needs_it),
         cmocka_unit_test(a_full_pool_does_not_thrash),
+        cmocka_unit_test(a_preemption_on_a_window_model_costs_about_the_pages_that_were_short),
+        cmocka_unit_test(fallbacks_keep_nobody_from_using_the_whole_pool),
         cmocka_unit_test(nothing_is_admitted_that_would_soon_be_preempted),
         cmocka_unit_test(a_preempted_sequence_goes_before_those_that_have_not_started),
         cmocka_unit_test(a_prompt_that_needs_the_whole_pool_is_not_overtaken),

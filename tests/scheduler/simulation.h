@@ -12,7 +12,7 @@
 #define MOSTLY_WINDOW(window) ((struct kv_layout){4, 7, 1, window}) /* Gemma 3: 22 and 4 */
 #define ALL_WINDOW(window) ((struct kv_layout){32, 1, 0, window})
 
-enum { CLIENT_MAX_TOKENS = 2048, CLIENT_MAX_LISTED = 4 };
+enum { CLIENT_MAX_TOKENS = 4400, CLIENT_MAX_LISTED = 4 };
 
 struct client {
     struct generation request;

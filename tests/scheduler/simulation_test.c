@@ -35,6 +35,10 @@ static struct scheduler_limits roll_limits(struct dice *dice)
     limits.max_rows = limits.max_sequences + dice_between(dice, 0, dice_one_in(dice, 4) ? 4 : 150);
     limits.max_context = dice_between(dice, dice_one_in(dice, 8) ? 2 : 150, 300);
     limits.layout = roll_layout(dice);
+    if (dice_one_in(dice, 32)) { /* long enough for fallbacks */
+        limits.layout = ALTERNATING(dice_between(dice, 2, PAGE + 1));
+        limits.max_context = dice_between(dice, 20 * PAGE, 36 * PAGE);
+    }
     uint32_t spare_blocks = dice_one_in(dice, 3) ? 40 : 8;
     limits.page_count = (uint32_t)kv_footprint(&limits.layout, limits.max_context) +
                         dice_between(dice, 0, spare_blocks * limits.layout.table_count);

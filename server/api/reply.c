@@ -4,6 +4,9 @@
 
 /* A larger buffer is not kept from one step to the next. */
 enum { KEPT_OUT_BYTES = 16 * 1024 };
+/* Once choices have been given this many shared scores, the next waits for the reply's next turn.
+ */
+enum { SCORES_PER_TURN = 4096 };
 
 struct choice {
     struct reply *reply;
@@ -25,8 +28,9 @@ struct reply {
     struct request request;
     const struct dialect *dialect;
     struct writer *writer;
-    struct buffer out;     /* spelled, and not yet given to the connection */
-    size_t sequence_bytes; /* what the engine's copies of the request take */
+    struct buffer out; /* spelled, and not yet given to the connection */
+    size_t working_bytes, reserved_bytes;
+    struct buffer scores; /* struct token_result: of the prompt last submitted, if it is shared */
     uint64_t queued_ns;
     uint32_t submitted_count, running_count, finished_count;
     struct choice choices[];
@@ -69,6 +73,7 @@ static void wind_up(struct reply *reply, enum outcome of_the_unfinished)
     }
     if (reply->writer) reply->dialect->close(reply->writer);
     request_free(&reply->request);
+    buffer_free(&reply->scores);
     buffer_free(&reply->out);
     reply->replies->open_count--;
 }
@@ -105,11 +110,41 @@ static void finish(struct reply *reply)
     wind_up(reply, OUTCOME_ABORT);
 }
 
-static size_t bytes_of_sequence(const struct reply *reply, const struct choice *choice)
+static void advance_choice(struct choice *choice, const struct generation_event *event);
+
+/* Only a prompt's first choice scores it. The others wait for that, and then share its pages. */
+static bool borrows_scores(const struct request *request, uint32_t choice)
 {
-    const struct request *request = &reply->request;
-    return request_prompt(request, choice - reply->choices)->ids.length + request->biases.length +
-           request->stop_tokens.length + request->cache_salt.length;
+    return request->echo && request->wants_logprobs && choice % request->choices_per_prompt > 0;
+}
+
+static size_t score_count(const struct reply *reply)
+{
+    return reply->scores.length / sizeof(struct token_result);
+}
+
+static bool lacks_scores(const struct reply *reply, uint32_t choice)
+{
+    return score_count(reply) + 1 < prompt_length(request_prompt(&reply->request, choice));
+}
+
+static void keep_score(struct choice *choice, const struct token_result *score)
+{
+    struct reply *reply = choice->reply;
+    if (reply->request.choices_per_prompt == 1) return;
+    buffer_append(&reply->scores, score, sizeof *score);
+    reply->out.failed |= reply->scores.failed;
+}
+
+/* Returns their number. */
+static size_t give_scores(struct choice *choice)
+{
+    const struct token_result *scores = (const struct token_result *)choice->reply->scores.data;
+    size_t count = score_count(choice->reply);
+    for (size_t i = 0; i < count; i++)
+        advance_choice(choice,
+                       &(struct generation_event){.kind = EVENT_PROMPT_SCORE, .result = scores[i]});
+    return count;
 }
 
 /* A request has no more sequences in the engine than can run at once, so one with thousands of
@@ -117,9 +152,13 @@ static size_t bytes_of_sequence(const struct reply *reply, const struct choice *
 static bool submit_choices(struct reply *reply)
 {
     const struct served_model *model = reply->replies->model;
+    size_t given_scores = 0;
     while (!reply->is_paused && reply->submitted_count < request_choice_count(&reply->request) &&
            reply->running_count < model->info->max_num_seqs) {
-        uint32_t index = reply->submitted_count++;
+        uint32_t index = reply->submitted_count;
+        bool borrows = borrows_scores(&reply->request, index);
+        if (borrows && (lacks_scores(reply, index) || given_scores >= SCORES_PER_TURN)) break;
+        reply->submitted_count++;
         struct choice *choice = &reply->choices[index];
         choice->reply = reply;
         if (!output_init(&choice->output, &reply->request, model, index)) return false;
@@ -128,12 +167,17 @@ static bool submit_choices(struct reply *reply)
                                                 .queued_ns = reply->queued_ns,
                                                 .prompt_tokens = generation.prompt_length,
                                                 .max_tokens = generation.max_tokens};
+        if (borrows) {
+            generation.scores_prompt = false;
+            given_scores += give_scores(choice);
+        } else {
+            buffer_free(&reply->scores);
+        }
         choice->sequence = engine_submit(model->engine, &generation, choice);
         if (!choice->sequence) return false;
         reply->running_count++;
-        reply->sequence_bytes += bytes_of_sequence(reply, choice);
     }
-    return true;
+    return !reply->out.failed;
 }
 
 static void set_paused(struct reply *reply, bool is_paused)
@@ -147,10 +191,47 @@ static void set_paused(struct reply *reply, bool is_paused)
     }
 }
 
+/* The most that a request takes while it runs, with the engine's copies but without its reply. */
+static size_t working_bytes(const struct request *request, const struct engine_info *info)
+{
+    size_t longest = 0, choices = request_choice_count(request);
+    for (uint32_t i = 0; i < request->prompt_count; i++)
+        longest = MAX(longest, prompt_length(&request->prompts[i]));
+    size_t running = MIN(choices, info->max_num_seqs);
+    size_t tokens = MIN(running * longest, request->prompt_tokens * request->choices_per_prompt);
+    size_t options =
+        request->biases.length + request->stop_tokens.length + request->cache_salt.length;
+    size_t scores = borrows_scores(request, 1) ? longest * sizeof(struct token_result) : 0;
+    return request->prompt_bytes + scores + tokens * sizeof(uint32_t) + running * options +
+           choices * sizeof(struct choice);
+}
+
+static const char *costliest_field(const struct reply *reply)
+{
+    const struct request *request = &reply->request;
+    if (request->expected_reply_bytes > reply->reserved_bytes / 2) return "max_tokens";
+    return request->choices_per_prompt > 1 ? "n" : "prompt";
+}
+
+/* Takes all that the request should need from the shared budget, before any work is done for it. */
+static bool reserve(struct reply *reply, struct refusal *refusal)
+{
+    if (!reply->writer) return REFUSE_NO_MEMORY(refusal);
+    reply->working_bytes = working_bytes(&reply->request, reply->replies->model->info);
+    size_t bytes =
+        reply->working_bytes + reply->writer->kept_bytes + reply->request.expected_reply_bytes;
+    reply->reserved_bytes = bytes;
+    if (!http_could_ever_hold(reply->call.connection, bytes))
+        return REFUSE(refusal, costliest_field(reply),
+                      "the request would hold about %zu bytes, more than this server's "
+                      "--max-buffered-bytes: make %s smaller",
+                      bytes, costliest_field(reply));
+    return http_hold(reply->call.connection, bytes, 0) || REFUSE_NO_MEMORY(refusal);
+}
+
 static size_t held_bytes(const struct reply *reply)
 {
-    return reply->request.prompt_bytes + reply->sequence_bytes + reply->writer->kept_bytes +
-           request_choice_count(&reply->request) * sizeof(struct choice);
+    return MAX(reply->reserved_bytes, reply->working_bytes + reply->writer->kept_bytes);
 }
 
 static void send_news(struct reply *reply)
@@ -166,7 +247,8 @@ static void make_progress(struct reply *reply)
     bool is_whole = reply->finished_count == request_choice_count(&reply->request);
     if (is_whole) reply->dialect->write_end(reply->writer, &reply->call.usage, &reply->out);
     if (reply->out.failed || !submit_choices(reply) ||
-        !http_hold(reply->call.connection, is_whole ? 0 : held_bytes(reply), reply->out.length)) {
+        !http_overdraw(reply->call.connection, is_whole ? 0 : held_bytes(reply),
+                       reply->out.length)) {
         buffer_free(&reply->out);
         fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
     } else if (is_whole) {
@@ -216,10 +298,11 @@ void replies_start(struct replies *replies, const struct dialect *dialect, struc
     metrics_open_choices(&replies->metrics, request_choice_count(&reply->request));
 
     reply->writer = dialect->open(&reply->request, replies->model, call->id);
-    if (reply->writer)
+    struct refusal refusal;
+    if (reserve(reply, &refusal))
         make_progress(reply);
     else
-        fail(reply, refusal_of(503, NO_MEMORY_MESSAGE));
+        fail(reply, refusal);
     if (is_open(reply) && reply->request.stream) call_begin_stream(&reply->call);
     free_if_done(reply);
 }
@@ -261,6 +344,7 @@ static void advance_choice(struct choice *choice, const struct generation_event 
 
 static void take_event(struct choice *choice, const struct generation_event *event)
 {
+    if (event->kind == EVENT_PROMPT_SCORE) keep_score(choice, &event->result);
     if (event->finish == FINISH_NOT_FINITE)
         fail(choice->reply, refusal_of(500, "the model's logits for this request are not finite"));
     else if (event->finish == FINISH_ENGINE_FAILED)
@@ -278,7 +362,6 @@ static void on_event(const struct generation_event *event)
     if (event->kind == EVENT_FINISH) {
         choice->sequence = NULL;
         reply->running_count--;
-        if (is_open(reply)) reply->sequence_bytes -= bytes_of_sequence(reply, choice);
     }
     if (is_open(reply) && choice->finish == FINISH_NONE) take_event(choice, event);
     if (event->kind == EVENT_FINISH && choice->finish != FINISH_NONE)

@@ -1,15 +1,20 @@
 """Starting, failing to start, and stopping."""
 
+import fcntl
+import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
-from clients import BULKY, ENDLESS, Connection, completion_request, http
+from clients import BULKY, ENDLESS, Connection, completion_request, exchange, http
+from safetensors.numpy import save_file
 from sluice_server import PATIENCE_S, Server, environment, serve
 
 OPTIONS_PAGE = Path(__file__).parents[2] / "docs/options.md"
@@ -38,6 +43,10 @@ def test_version_and_usage(binary):
     assert run(binary).returncode == 2
     assert "unknown command 'start'" in run(binary, "start").stderr
     assert "--nonsense" in complaint(binary, "model", "--nonsense")
+
+
+def test_too_many_sequences_is_a_usage_error_that_names_the_engine_s_limit(binary):
+    assert "16384" in complaint(binary, "model", "--max-num-seqs=16385")
 
 
 def test_the_manual_has_every_option_with_its_default(binary):
@@ -75,6 +84,34 @@ def test_an_unsupported_checkpoint_gets_one_line_that_names_the_cause(binary, mo
     config = model_copy / "config.json"
     config.write_text(re.sub("(?i)llama(?!3)", "mamba", config.read_text()))
     assert re.search("config.json.*mamba", complaint(binary, model_copy))
+
+
+@pytest.mark.parametrize(
+    ("fixture", "changes", "tensor"),
+    [
+        ("tiny-llama", {"num_hidden_layers": 1}, "layers.1.input_layernorm.weight"),
+        ("tiny-gpt-oss", {"attention_bias": False}, "layers.0.self_attn.k_proj.bias"),
+        ("qwen3", {"model_type": "llama", "architectures": None}, "0.self_attn.k_norm.weight"),
+    ],
+)
+def test_a_tensor_that_the_config_leaves_out_is_named(
+    binary, tiny_llama, tmp_path, fixture, changes, tensor
+):
+    folder = shutil.copytree(tiny_llama.with_name(fixture), tmp_path / "model")
+    shutil.copy(tiny_llama / "tokenizer.json", folder)
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    assert complaint(binary, folder).endswith(tensor)
+
+
+def test_stored_frequencies_and_a_vision_tower_are_passed_over(binary, model_copy):
+    names = ["model.layers.0.self_attn.rotary_emb.inv_freq", "vision_tower.layers.0.fc.weight"]
+    save_file({name: np.ones(4, np.float32) for name in names}, model_copy / "more.safetensors")
+    (model_copy / "model.safetensors").rename(model_copy / "text.safetensors")
+    shards = {"model.norm.weight": "text.safetensors"} | dict.fromkeys(names, "more.safetensors")
+    (model_copy / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    with serve(binary, model_copy) as server:
+        assert exchange(server, completion_request({"prompt": [1]})).status == 200
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_takes_the_cpu(binary, tiny_llama):
@@ -181,3 +218,26 @@ def test_a_client_that_never_reads_cannot_hold_up_the_exit(binary, endless_model
         assert stuck.read_head().status == 200
         server.process.terminate()
         assert server.process.wait(PATIENCE_S) == 0
+
+
+def test_a_log_that_nobody_reads_holds_up_no_request_and_no_exit(binary, tiny_llama, tmp_path):
+    command = [binary, "serve", tiny_llama, "--port=0", "--device=cpu"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment(), bufsize=0) as process:
+        try:
+            ready = next(line for line in process.stderr if line.startswith(b"listening on"))
+            server = Server(process, tmp_path, int(ready.rpartition(b":")[2]))
+            pipe_bytes = fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            count = pipe_bytes // 20
+
+            def ask(path, times):
+                assert {exchange(server, http("GET", path)).status for _ in range(times)} == {200}
+
+            ask("/v1/models", count)
+            ask("/health", 1)  # it has no line, and comes after the last one
+            written = process.stderr.read(pipe_bytes).count(b"\n")
+            ask("/v1/models", count)
+            assert process.stderr.readline().startswith(b"dropped %d lines" % (count - written))
+            process.terminate()
+            assert process.wait(PATIENCE_S) == 0
+        finally:
+            process.kill()

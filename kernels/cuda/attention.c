@@ -60,8 +60,8 @@ static bool init_lists(struct cuda_plan *plan, const struct sluice_plan_options 
     uint32_t head_size = options->format.head_size;
     uint32_t group_size = options->query_heads / options->format.kv_heads;
     uint32_t block_rows = DECODE_BLOCK_ROWS(head_size, group_size);
-    plan->decode_blocks =
-        plan->device->properties.multiprocessors * DECODE_RESIDENT_BLOCKS(head_size, block_rows);
+    plan->decode_blocks = plan->device->properties.multiprocessors *
+                          DECODE_RESIDENT_BLOCKS(padded_head_size(head_size), block_rows);
     plan->decode_blocks_per_work = options->format.kv_heads * DIVIDE_UP(group_size, block_rows);
     uint32_t decode_rows = MAX(block_rows / group_size, 1);
     struct plan_policy policy = {
@@ -195,7 +195,7 @@ static bool launch_shared(const struct cuda_plan *plan, struct attention_call ca
     call.members = plan->members;
     call.blocks_per_head = divisor_of(1);
     call.blocks_per_work = call.format.kv_heads;
-    uint32_t head_size = call.format.head_size;
+    uint32_t head_size = padded_head_size(call.format.head_size);
     uint32_t resident = DECODE_RESIDENT_BLOCKS(head_size, SHARED_BLOCK_ROWS(head_size));
     return launch_decode(plan->base.device, &call,
                          plan->device->properties.multiprocessors * resident);

@@ -82,7 +82,7 @@ struct attention_call {
 };
 
 /* How many blocks the decode kernel keeps running on a multiprocessor. */
-#define DECODE_RESIDENT_BLOCKS(head_size, rows) ((head_size) <= 128 && (rows) <= 16 ? 3u : 2u)
+#define DECODE_RESIDENT_BLOCKS(head_size, rows) ((head_size) * (rows) <= 1024 ? 3u : 2u)
 
 bool launch_decode(struct sluice_device *device, const struct attention_call *call,
                    uint32_t block_count);

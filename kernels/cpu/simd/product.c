@@ -4,7 +4,7 @@
 
 enum {
     /* How far a single pass over a panel prefetches: enough to cover the latency of memory. */
-    STREAM_AHEAD_BLOCKS = 4,
+    STREAM_AHEAD_BLOCKS = 2,
     MXFP4_ROWS = 8 * MOST_TILE_ROWS, /* that share one unpacking of a panel */
 };
 

@@ -97,7 +97,7 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
         const char *values =
             first_strip(tile->blocks, block) + 2 * block_index(shape.dtype, 0, first_column);
         const char *ahead = prefetch_start(tile, share, block);
-#pragma GCC unroll 1
+        UNROLL_BLOCK
         for (uint32_t strip = 0; strip < STRIPS; strip++) {
 #pragma GCC unroll 1
             for (size_t line = 0; line < share.lines; line++)

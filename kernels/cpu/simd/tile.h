@@ -9,11 +9,18 @@ _Static_assert(MOST_TILE_ROWS % TILE_ROWS == 0, "operands_bytes() must hold whol
 
 enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
 
-/* Unrolled, instrumented or emulated vector code would take minutes to compile. */
+/* Unrolled, instrumented or emulated vector code would take minutes to compile. AVX2's tiles read
+ * every other cache line, and rely on the prefetcher that follows one instruction's stride: so
+ * there each of a block's planes gets its own instructions. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(VECTORS_ARE_EMULATED)
 #define UNROLL_STRIP _Pragma("GCC unroll 1")
+#define UNROLL_BLOCK _Pragma("GCC unroll 1")
+#elif LANES == 8
+#define UNROLL_STRIP _Pragma("GCC unroll 8")
+#define UNROLL_BLOCK _Pragma("GCC unroll 4")
 #else
 #define UNROLL_STRIP _Pragma("GCC unroll 8")
+#define UNROLL_BLOCK _Pragma("GCC unroll 1")
 #endif
 
 /* Keeps the compiler from holding on to what it loaded through `pointer`, which spills sums. */

@@ -164,12 +164,6 @@ DEVICE_INLINE void load_matrices_transposed(uint32_t (&pairs)[4], const void *ro
                  : "memory");
 }
 
-DEVICE_INLINE uint32_t transpose_matrix(uint32_t pair)
-{
-    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
-    return pair;
-}
-
 /* Global memory */
 
 /* Starts to fill 16 aligned bytes of shared memory: `bytes` from `global`, then zeros. */
@@ -192,16 +186,6 @@ template <uint32_t PENDING>
 DEVICE_INLINE void copy_wait()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
-}
-
-/* 16 aligned bytes that are read once and that no running kernel writes. */
-DEVICE_INLINE uint4 load_streaming(const void *global)
-{
-    uint4 words;
-    asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-                 : "l"(global));
-    return words;
 }
 
 /* Reads past L1, for what another block of this kernel wrote. */

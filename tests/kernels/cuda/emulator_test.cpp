@@ -106,9 +106,9 @@ void part_ways()
         warp_barrier();
 }
 
-void load_misaligned()
+void copy_misaligned()
 {
-    load_streaming(&global[0].y);
+    copy_async(shared_memory<uint4>(), &global[0].y);
 }
 
 void copy_past_the_end()
@@ -120,7 +120,7 @@ void broken_rules_are_reported(void **)
 {
     assert_reported([] { run_block<shuffle_in_one_lane>(); }, "never reach a warp operation");
     assert_reported([] { run_block<part_ways>(); }, "different warp operations");
-    assert_reported([] { run_block<load_misaligned>(); }, "misaligned");
+    assert_reported([] { run_block<copy_misaligned>(); }, "misaligned");
     assert_reported([] { run_block<copy_past_the_end>(); }, "outside shared memory");
     assert_reported([] { run_block<nothing>(100 << 10); }, "more shared memory");
     assert_reported(

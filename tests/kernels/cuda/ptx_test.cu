@@ -93,14 +93,14 @@ void mma_adds_the_matrix_product(void **state)
 __device__ void load_both_ways(exchange &memory, uint32_t lane)
 {
     uint4 *rows = shared_memory<uint4>();
-    rows[lane ^ 5] = load_streaming(memory.halves + 8 * lane);
+    rows[lane ^ 5] = reinterpret_cast<const uint4 *>(memory.halves)[lane];
     warp_barrier();
     uint32_t plain[4], turned[4];
     load_matrices(plain, &rows[lane ^ 5]);
     load_matrices_transposed(turned, &rows[lane ^ 5]);
     for (uint32_t i = 0; i < 4; i++) {
         memory.words[lane][i] = plain[i];
-        memory.words[lane][4 + i] = i < 2 ? turned[i] : transpose_matrix(plain[i]);
+        memory.words[lane][4 + i] = turned[i];
     }
 }
 

@@ -24,11 +24,6 @@ inline float __uint_as_float(uint32_t bits)
     return float_from_bits(bits);
 }
 
-inline int __popc(uint32_t bits)
-{
-    return __builtin_popcount(bits);
-}
-
 inline int __ffs(uint32_t bits)
 {
     return __builtin_ffs((int)bits);

@@ -91,16 +91,6 @@ void collect_votes(void *const operands[LANES])
         operands_of<uint32_t>(operands, lane) = votes;
 }
 
-void transpose(void *const operands[LANES])
-{
-    matrix held;
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        held.pairs[lane] = operands_of<uint32_t>(operands, lane);
-    held = transposed(held);
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        operands_of<uint32_t>(operands, lane) = held.pairs[lane];
-}
-
 void multiply_bf16(void *const operands[LANES])
 {
     multiply<bf16_to_float>(operands);

@@ -23,7 +23,7 @@ struct load_operands {
 
 warp_operation only_meet;
 warp_operation exchange;                           /* of shuffle_operands */
-warp_operation collect_votes, transpose;           /* of a uint32_t, in place */
+warp_operation collect_votes;                      /* of a uint32_t, in place */
 warp_operation multiply_bf16, multiply_fp16;       /* of mma_operands */
 warp_operation load_four, load_four_and_transpose; /* of load_operands */
 

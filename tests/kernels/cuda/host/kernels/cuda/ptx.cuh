@@ -119,12 +119,6 @@ inline void load_matrices_transposed(uint32_t (&pairs)[4], const void *row)
     emulator::rendezvous(emulator::load_four_and_transpose, &operands);
 }
 
-inline uint32_t transpose_matrix(uint32_t pair)
-{
-    emulator::rendezvous(emulator::transpose, &pair);
-    return pair;
-}
-
 inline void copy_async(void *shared, const void *global, uint32_t bytes = 16)
 {
     uint4 data = {};
@@ -141,14 +135,6 @@ template <uint32_t PENDING>
 void copy_wait()
 {
     emulator::copy_wait(PENDING);
-}
-
-inline uint4 load_streaming(const void *global)
-{
-    uint4 words;
-    emulator::require_aligned(global, sizeof words);
-    memcpy(&words, global, sizeof words);
-    return words;
 }
 
 template <typename T>

@@ -317,10 +317,11 @@ static void chained_calls_equal_one_call(void **state)
     }
 }
 
-/* A tree of prefixes: each sequence forks from an earlier one, or from none. */
+/* A tree of prefixes: each sequence forks from an earlier one, or from none. On a GPU the heads of
+ * a group above 8 may fill a block alone, and then share only through the cache. */
 static struct attention_case forking_case(struct dice *dice)
 {
-    struct attention_case problem = case_of(dice_between(dice, 1, 2), dice_between(dice, 1, 9),
+    struct attention_case problem = case_of(dice_between(dice, 1, 2), dice_between(dice, 1, 8),
                                             dice_one_in(dice, 3) ? 128 : 64);
     randomise_options(&problem, dice);
     problem.split_count = 0;

@@ -1,3 +1,3 @@
-sluice_test(test_buffer sluice_base)
-sluice_test(test_error sluice_base)
-sluice_test(test_resources sluice_base sluice_test_files)
+sluice_test(buffer_test sluice_base)
+sluice_test(error_test sluice_base)
+sluice_test(resources_test sluice_base sluice_test_files)

@@ -8,5 +8,7 @@ add_library(sluice_model STATIC checkpoint.c config.c config_layers.c config_val
             tensor_walk.c)
 target_link_libraries(sluice_model PUBLIC sluice_json_file PRIVATE sluice_reference)
 
+add_subdirectory(chat)
+add_subdirectory(grammar)
 add_subdirectory(hub)
 add_subdirectory(tokenizer)

@@ -7,3 +7,5 @@ sluice_test(self_check_test sluice_model sluice_test_devices)
 
 add_subdirectory(hub)
 add_subdirectory(tokenizer)
+add_subdirectory(chat)
+add_subdirectory(grammar)

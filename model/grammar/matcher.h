@@ -1,0 +1,25 @@
+/* Follows one reply through a grammar, and says which tokens may come next. Any thread may create
+ * and free a matcher. The other calls, on all the matchers of a lexicon, are for one thread. */
+#pragma once
+
+#include "model/grammar/grammar.h"
+
+struct matcher;
+
+/* Holds a reference to the grammar. NULL if memory ran out. */
+struct matcher *matcher_create(struct grammar *grammar);
+void matcher_free(struct matcher *matcher);
+
+enum mask_result {
+    MASK_WRITTEN,
+    /* No token can go on: the vocabulary cannot spell what must follow, or following the grammar
+     * takes more work or memory than one reply may have. */
+    MASK_STUCK,
+};
+
+/* Writes DIVIDE_UP(vocab_size, 32) words. Bit t % 32 of word t / 32 is set if token t is allowed.
+ * The mask depends only on the grammar and the tokens so far. */
+MUST_USE enum mask_result matcher_mask(struct matcher *matcher, uint32_t *mask);
+
+/* `token` must be allowed. A failure shows in the next mask. */
+void matcher_advance(struct matcher *matcher, uint32_t token);

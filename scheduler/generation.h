@@ -10,6 +10,7 @@ enum {
     MAX_CACHE_SALT_BYTES = 1024,
 };
 
+struct grammar;
 struct sequence;
 
 /* Whoever submits this has validated it: ids are below the vocabulary's size, the prompt is not
@@ -24,6 +25,9 @@ struct generation {
     uint32_t bias_count;
     const uint32_t *stop_tokens; /* with the model's end tokens, unless those are ignored */
     uint32_t stop_token_count;
+    /* NULL, or what the reply must follow. Borrowed for the call: the sequence has its own matcher.
+     * Its lexicon must outlive the engine. */
+    struct grammar *grammar;
     bool wants_logprobs;
     bool scores_prompt;     /* needs wants_logprobs */
     uint32_t top_count;     /* at most MAX_TOP_LOGPROBS and the vocabulary's size */
@@ -42,7 +46,8 @@ enum finish_reason {
     FINISH_STOP, /* on a stop token */
     FINISH_LENGTH,
     FINISH_CANCELLED,
-    FINISH_NOT_FINITE, /* this sequence's logits held NaN or an infinity */
+    FINISH_NOT_FINITE,    /* this sequence's logits held NaN or an infinity */
+    FINISH_GRAMMAR_STUCK, /* its grammar allows no token: see MASK_STUCK */
     FINISH_ENGINE_FAILED,
 };
 

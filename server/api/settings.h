@@ -31,5 +31,7 @@ struct api_settings {
     struct name_list allowed_origins;
     struct api_keys keys; /* if empty, none is needed */
     struct request_limits limits;
-    bool ignores_model_defaults; /* those for requests in generation_config.json */
+    bool ignores_model_defaults;    /* those for requests in generation_config.json */
+    const char *chat_template;      /* NULL for the model's own, or a file's path, or Jinja */
+    const char *template_variables; /* NULL, or unparsed JSON: defaults of chat_template_kwargs */
 };

@@ -3,21 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/name_list.h"
 #include "server/api/api_keys.h"
-
-enum { MAX_NAMES = 64 };
-
-struct name_list {
-    struct text names[MAX_NAMES];
-    uint32_t count;
-};
-
-static inline bool name_list_has(const struct name_list *list, struct text name)
-{
-    for (uint32_t i = 0; i < list->count; i++)
-        if (text_equal(list->names[i], name)) return true;
-    return false;
-}
 
 struct request_limits {
     uint32_t max_queued;  /* requests, waiting or running */

@@ -2,6 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/llhttp.cmake)
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 
 add_library(sluice_server STATIC
+  health.c
   option_table.c
   options.c
   serve.c
@@ -31,7 +32,7 @@ add_library(sluice_server STATIC
   metrics/metrics.c
   metrics/prometheus.c)
 target_link_libraries(sluice_server PUBLIC sluice_scheduler sluice_tokenizer sluice_hub
-                      sluice_json_file PkgConfig::LIBUV llhttp::llhttp)
+                      sluice_json_file PkgConfig::LIBUV llhttp::llhttp PRIVATE PkgConfig::CURL)
 
 add_executable(sluice main.c)
 target_link_libraries(sluice PRIVATE sluice_server)

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "server/health.h"
 #include "server/options.h"
 #include "server/serve.h"
 
@@ -20,12 +21,25 @@ static int report(const struct error *error, int status)
     return status;
 }
 
+static int run_health(char **arguments)
+{
+    if (has_argument(arguments, "--help") || has_argument(arguments, "-h")) {
+        health_print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    struct error error;
+    struct health_options options;
+    if (!health_parse(&options, arguments, environ, &error)) return report(&error, EXIT_USAGE);
+    return health_check(&options, &error) ? EXIT_SUCCESS : report(&error, EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
         options_print_help(stderr);
         return EXIT_USAGE;
     }
+    if (strcmp(argv[1], "health") == 0) return run_health(argv + 2);
     if (has_argument(argv, "--help") || has_argument(argv, "-h")) {
         options_print_help(stdout);
         return EXIT_SUCCESS;

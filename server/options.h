@@ -7,6 +7,9 @@
 #include "server/api/settings.h"
 #include "server/http/http.h"
 
+#define DEFAULT_HOST "127.0.0.1"
+#define DEFAULT_PORT "8000"
+
 /* Strings are borrowed from the arguments and the environment. */
 struct options {
     const char *model, *revision, *load_format, *generation_config;

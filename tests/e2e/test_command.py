@@ -164,6 +164,24 @@ def test_requests_get_503_until_the_model_is_loaded(binary, model_copy):
     assert server.process.returncode == 0
 
 
+def test_health_succeeds_only_while_the_server_is_ready(binary, model_copy):
+    with loading(binary, model_copy) as (server, pipe):
+        port = str(server.port)
+        early = run(binary, "health", "--port", port)
+        assert (early.returncode, early.stderr) == (
+            1,
+            f"sluice: {server.url}/health answered 503\n",
+        )
+        pipe.write("{}")
+        pipe.close()
+        server.wait_for_log("listening on")
+        as_in_a_container = {"SLUICE_HOST": "0.0.0.0", "SLUICE_PORT": port, "http_proxy": "bad://"}
+        ready = run(binary, "health", **as_in_a_container)
+        assert (ready.returncode, ready.stdout, ready.stderr) == (0, "", "")
+        assert run(binary, "health", server.url).returncode == 2
+    assert run(binary, "health", "--port", port).returncode == 1
+
+
 def test_a_load_that_fails_under_open_connections_still_gets_one_line(binary, model_copy):
     with loading(binary, model_copy) as (server, pipe), Connection(server) as connection:
         connection.send(http("GET", "/health"))

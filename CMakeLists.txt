@@ -4,6 +4,7 @@ project(sluice VERSION 0.1.0 LANGUAGES C)
 option(SLUICE_TESTS "Build the tests and benchmarks" OFF)
 option(SLUICE_CUDA "Build the CUDA module if nvcc is found" ON)
 option(SLUICE_WERROR "Treat warnings as errors" OFF)
+option(SLUICE_FUZZ "Build the fuzz targets with libFuzzer, which needs clang" OFF)
 set(SLUICE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)

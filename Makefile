@@ -4,12 +4,13 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 CHECKED_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 PRESET ?= test
 PYTHON ?= python3
+SECONDS ?= 600
 JOBS ?= $(shell nproc)
 
 BIN = .venv/bin
 SLUICE = build/$(PRESET)/bin/sluice
 
-.PHONY: build run deps test check-model lint gpu-bundle clean help preset
+.PHONY: build run deps test check-model lint fuzz gpu-bundle clean help preset
 
 build: deps ## build build/release/bin/sluice
 	@$(MAKE) --no-print-directory preset PRESET=release
@@ -40,6 +41,12 @@ lint: .venv/tools ## check formatting, and run clang-tidy, ruff, mypy and shellc
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	git grep -lE '^#!.*(ba)?sh$$' | xargs shellcheck
+
+fuzz: ## fuzz TARGET, a folder's name in tests/fuzz/seeds, for SECONDS
+	$(if $(TARGET),,$(error set TARGET to one of: $(notdir $(wildcard tests/fuzz/seeds/*))))
+	@tools/install_packages.sh build test fuzz
+	cmake --preset fuzz --log-level=WARNING -DSLUICE_FUZZ_SECONDS=$(SECONDS)
+	cmake --build build/fuzz --parallel $(JOBS) --target run_$(TARGET)_fuzz
 
 gpu-bundle: ## write build/gpu-bundle, which runs the tests on a host with a GPU
 	@tools/install_packages.sh build test

@@ -27,5 +27,8 @@ if(SLUICE_SANITIZE)
        -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
 endif()
+if(SLUICE_FUZZ)
+  list(APPEND host_options -fsanitize=fuzzer-no-link)
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_options}>"
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wvla>")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the missing Debian packages of each named group: build, test or lint.
+# Installs the missing Debian packages of each named group: build, test, fuzz or lint.
 set -eu
 
 packages_of() {
@@ -8,6 +8,7 @@ packages_of() {
         libjansson-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev libxxhash-dev \
         uthash-dev llhttp ;;
     test) echo libcmocka-dev python3-venv ;;
+    fuzz) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
     *) echo "unknown group: $1" >&2 && exit 2 ;;
     esac

@@ -5,6 +5,9 @@ function(sluice_simd_build name layer)
   add_library(sluice_simd_${name} STATIC ${sources})
   target_compile_definitions(sluice_simd_${name} PRIVATE BUILD_NAME=${name} VECTOR_LAYER="${layer}")
   target_compile_options(sluice_simd_${name} PRIVATE ${ARGN})
+  if(SLUICE_FUZZ) # fuzz targets link these and run none
+    target_compile_options(sluice_simd_${name} PRIVATE -fno-sanitize=all)
+  endif()
 endfunction()
 
 add_library(sluice_cpu STATIC attention.c backend.c device.c experts.c forward.c merge.c

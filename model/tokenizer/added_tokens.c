@@ -9,7 +9,8 @@
 enum { CONTENT_BYTES_MAX = 1024 };
 
 struct added_node {
-    bool ends_token;
+    bool ends_token, is_special;
+    bool has_prefix; /* its first character is the normalizer's, and stands for any space */
     bool strips_left, strips_right; /* white space beside the token is part of it */
     uint32_t id;
 };
@@ -35,18 +36,33 @@ static void set_insert(struct added_set *set, struct text content, struct added_
     }
     set->first_bytes[(unsigned char)content.data[0]] = true;
     set->nodes[node] = token;
+    set->has_special |= token.is_special;
+}
+
+/* Whether a token that is spelled from `start` to `end` must be read as plain text there. */
+static bool is_only_quoted(const struct added_node *token, const struct added_search *search,
+                           size_t start, size_t end)
+{
+    if (!token->is_special || !search->marked) return false;
+    if (token->has_prefix) unicode_next(search->text, &start);
+    size_t offset = search->text.data - search->marked->bytes.data;
+    return marked_text_quotes(search->marked, (struct span){offset + start, offset + end});
 }
 
 /* The longest token that starts at `start`, with its end; or NULL. */
-static const struct added_node *longest_at(const struct added_set *set, struct text text,
-                                           size_t start, size_t *end)
+static const struct added_node *longest_at(const struct added_set *set,
+                                           const struct added_search *search, size_t start,
+                                           size_t *end)
 {
+    struct text text = search->text;
     const struct added_node *longest = NULL;
     uint32_t node = 0;
     for (size_t at = start; at < text.length; at++) {
         node = pair_map_get(&set->children, node, (unsigned char)text.data[at]);
         if (node == PAIR_ABSENT) break;
-        if (!set->nodes[node].ends_token) continue;
+        if (!set->nodes[node].ends_token ||
+            is_only_quoted(&set->nodes[node], search, start, at + 1))
+            continue;
         longest = &set->nodes[node];
         *end = at + 1;
     }
@@ -56,7 +72,8 @@ static const struct added_node *longest_at(const struct added_set *set, struct t
 uint32_t added_tokens_find(const struct added_tokens *added, struct text content)
 {
     size_t end = 0;
-    const struct added_node *token = longest_at(&added->all, content, 0, &end);
+    const struct added_node *token =
+        longest_at(&added->all, &(struct added_search){.text = content}, 0, &end);
     return token && end == content.length ? token->id : NO_TOKEN;
 }
 
@@ -68,7 +85,7 @@ uint32_t added_set_next(const struct added_set *set, struct added_search *search
     size_t start = search->offset, end = 0;
     for (; start < text.length; start++) {
         if (!set->first_bytes[(unsigned char)text.data[start]]) continue;
-        token = longest_at(set, text, start, &end);
+        token = longest_at(set, search, start, &end);
         if (token) break;
     }
     size_t plain_start = search->plain_offset;
@@ -137,8 +154,11 @@ static bool read_token(struct reading *reading, const json_t *entry, struct erro
     struct text content = component_text(json_object_get(entry, "content")), spelling;
     if (content.length == 0 || content.length > CONTENT_BYTES_MAX)
         return FAIL(error, "content must be a string of 1 to %d bytes", CONTENT_BYTES_MAX);
+    bool is_normalized = component_option_is_set(entry, "normalized");
     struct added_node token = {
         .ends_token = true,
+        .is_special = component_option_is_set(entry, "special"),
+        .has_prefix = is_normalized && reading->normalizer->prepends,
         .strips_left = component_option_is_set(entry, "lstrip"),
         .strips_right = component_option_is_set(entry, "rstrip"),
     };
@@ -148,10 +168,8 @@ static bool read_token(struct reading *reading, const json_t *entry, struct erro
         return false;
     struct added_tokens *added = reading->added;
     set_insert(&added->all, content, token);
-    set_insert(component_option_is_set(entry, "normalized") ? &added->normalized : &added->raw,
-               spelling, token);
-    return vocabulary_add(reading->vocabulary, token.id, spelling,
-                          component_option_is_set(entry, "special"), error);
+    set_insert(is_normalized ? &added->normalized : &added->raw, spelling, token);
+    return vocabulary_add(reading->vocabulary, token.id, spelling, token.is_special, error);
 }
 
 bool added_tokens_load(struct added_tokens *added, const json_t *list, const json_t *vocab,

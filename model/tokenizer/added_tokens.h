@@ -12,6 +12,7 @@ struct added_set {
     struct added_node *nodes;
     uint32_t node_count;
     bool first_bytes[UCHAR_MAX + 1];
+    bool has_special;
 };
 
 struct added_tokens {
@@ -33,6 +34,8 @@ uint32_t added_tokens_find(const struct added_tokens *added, struct text content
 /* A search through `text`, in which the offsets start at 0. */
 struct added_search {
     struct text text;
+    /* NULL, or what `text` is a part of. No special token is found in its quotes. */
+    const struct marked_text *marked;
     size_t offset;       /* where the next token may start */
     size_t plain_offset; /* later than `offset` when a token took the white space after it */
 };

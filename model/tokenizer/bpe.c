@@ -91,13 +91,18 @@ struct merging {
     struct symbol *symbols;
     uint64_t *tree;
     size_t count;
+    bool avoids_special;
 };
 
 static uint64_t rank_symbol(const struct merging *window, uint32_t index)
 {
     const struct symbol *symbol = &window->symbols[index];
     if (symbol->next == NO_SYMBOL) return NO_MERGE;
-    uint32_t rank = pair_map_get(&window->bpe->ranks, symbol->id, window->symbols[symbol->next].id);
+    const struct bpe *bpe = window->bpe;
+    uint32_t rank = pair_map_get(&bpe->ranks, symbol->id, window->symbols[symbol->next].id);
+    if (window->avoids_special && rank != PAIR_ABSENT &&
+        vocabulary_is_special(bpe->vocabulary, bpe->merged_ids[rank]))
+        return NO_MERGE;
     return (uint64_t)rank << 32 | index;
 }
 
@@ -125,7 +130,8 @@ static void merge_best(struct merging *window)
 
 /* Returns the merged list, which starts at index 0, or NULL when memory runs out. */
 static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *letters,
-                                         uint32_t count, struct bpe_scratch *scratch)
+                                         uint32_t count, bool avoids_special,
+                                         struct bpe_scratch *scratch)
 {
     scratch->symbols.length = scratch->tree.length = 0;
     struct merging window = {
@@ -133,6 +139,7 @@ static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *
         .symbols = buffer_extend(&scratch->symbols, count * sizeof *window.symbols),
         .tree = buffer_extend(&scratch->tree, count * sizeof *window.tree * 2),
         .count = count,
+        .avoids_special = avoids_special,
     };
     if (!window.symbols || !window.tree) return NULL;
     for (uint32_t index = 0; index < count; index++)
@@ -156,7 +163,7 @@ static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *
  * beside it, and every two neighbours were made together in one window. If not, it goes further
  * back. */
 static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t count,
-                       struct bpe_scratch *scratch, struct buffer *ids)
+                       bool avoids_special, struct bpe_scratch *scratch, struct buffer *ids)
 {
     struct buffer *starts = &scratch->starts; /* of the word's tokens so far, in letters */
     starts->length = 0;
@@ -167,7 +174,8 @@ static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t 
         size_t kept_bytes = kept * sizeof(uint32_t);
         uint32_t start = kept ? ((const uint32_t *)starts->data)[kept] : 0;
         uint32_t end = reached + MIN(count - reached, MAX(WINDOW_LETTERS, reached - start));
-        const struct symbol *symbols = merge_window(bpe, letters + start, end - start, scratch);
+        const struct symbol *symbols =
+            merge_window(bpe, letters + start, end - start, avoids_special, scratch);
         if (!symbols) return false;
         if (kept && symbols[0].id != ((const uint32_t *)(ids->data + word_start))[kept]) {
             overlap *= 2;
@@ -186,18 +194,19 @@ static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t 
     return true;
 }
 
-void bpe_encode(const struct bpe *bpe, struct text word, struct bpe_scratch *scratch,
-                struct buffer *ids)
+void bpe_encode(const struct bpe *bpe, struct text word, bool avoids_special,
+                struct bpe_scratch *scratch, struct buffer *ids)
 {
     uint32_t whole = bpe->ignore_merges ? vocabulary_find(bpe->vocabulary, word) : NO_TOKEN;
-    if (whole != NO_TOKEN) {
+    if (whole != NO_TOKEN && !(avoids_special && vocabulary_is_special(bpe->vocabulary, whole))) {
         buffer_append(ids, &whole, sizeof whole);
         return;
     }
     scratch->letters.length = 0;
     uint32_t *letters = buffer_extend(&scratch->letters, word.length * sizeof *letters);
     if (!letters ||
-        !merge_word(bpe, letters, alphabet_spell(&bpe->alphabet, word, letters), scratch, ids))
+        !merge_word(bpe, letters, alphabet_spell(&bpe->alphabet, word, avoids_special, letters),
+                    avoids_special, scratch, ids))
         ids->failed = true;
 }
 

@@ -21,7 +21,8 @@ MUST_USE bool bpe_load(struct bpe *bpe, const json_t *model, const struct vocabu
                        struct error *error);
 void bpe_free(struct bpe *bpe);
 
-/* Appends ids, or sets `ids->failed`. */
-void bpe_encode(const struct bpe *bpe, struct text word, struct bpe_scratch *scratch,
-                struct buffer *ids);
+/* Appends ids, or sets `ids->failed`. With `avoids_special`, no special token is made from the
+ * bytes that spell it. */
+void bpe_encode(const struct bpe *bpe, struct text word, bool avoids_special,
+                struct bpe_scratch *scratch, struct buffer *ids);
 void bpe_scratch_free(struct bpe_scratch *scratch);

@@ -1,6 +1,7 @@
 /* Rewrites the text between added tokens before it is split. */
 #pragma once
 
+#include "base/marked_text.h"
 #include "model/tokenizer/literal.h"
 
 enum { NORMALIZER_STEPS_MAX = 4 };
@@ -31,4 +32,11 @@ MUST_USE bool normalizer_load(struct normalizer *normalizer, const json_t *compo
  * runs out. */
 MUST_USE bool normalizer_apply(const struct normalizer *normalizer, struct text *text,
                                struct normalizer_scratch *scratch);
+
+/* Appends the normal form of `text`, which is a part of `marked`, and keeps track of what is
+ * quoted. A character is not composed across the edge of a quote. */
+MUST_USE bool normalizer_apply_marked(const struct normalizer *normalizer, struct text text,
+                                      const struct marked_text *marked,
+                                      struct normalizer_scratch *scratch, struct marked_text *out);
+
 void normalizer_scratch_free(struct normalizer_scratch *scratch);

@@ -125,7 +125,7 @@ struct text tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id)
 
 bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id)
 {
-    return id < tokenizer->vocabulary.size && tokenizer->vocabulary.tokens[id].is_special;
+    return vocabulary_is_special(&tokenizer->vocabulary, id);
 }
 
 bool tokenizer_find_token(const struct tokenizer *tokenizer, struct text name, uint32_t *id)

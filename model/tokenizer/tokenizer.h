@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-#include "base/buffer.h"
 #include "base/error.h"
+#include "base/marked_text.h"
 
 struct tokenizer;
 
@@ -19,6 +19,12 @@ uint32_t tokenizer_size(const struct tokenizer *tokenizer);
  * post-processor, which may add a BOS. Fails on invalid UTF-8 and when memory runs out. */
 MUST_USE bool tokenizer_encode(const struct tokenizer *tokenizer, struct text text,
                                bool add_special_tokens, struct buffer *ids, struct error *error);
+
+/* Like tokenizer_encode() without the post-processor, but a special token comes out only where none
+ * of its bytes is quoted. Elsewhere its spelling is plain text. */
+MUST_USE bool tokenizer_encode_marked(const struct tokenizer *tokenizer,
+                                      const struct marked_text *marked, struct buffer *ids,
+                                      struct error *error);
 
 /* For the ids that tokenizer_encode() gave, writes where each starts in `text`, in characters. They
  * never go back or past the end, but are early after text that was normalized away or dropped. */

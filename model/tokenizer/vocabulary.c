@@ -5,19 +5,20 @@
 
 enum { VOCABULARY_MAX = 1 << 22, TOKEN_BYTES_MAX = 1 << 16, ALL_BYTES_MAX = 1 << 30 };
 
-static struct text span_text(const struct vocabulary *vocabulary, struct span span)
+static struct text extent_text(const struct vocabulary *vocabulary, struct extent extent)
 {
-    return (struct text){buffer_text(&vocabulary->bytes).data + span.offset, span.length};
+    return (struct text){buffer_text(&vocabulary->bytes).data + extent.offset, extent.length};
 }
 
 struct text vocabulary_key(const struct vocabulary *vocabulary, uint32_t id)
 {
-    return id < vocabulary->size ? span_text(vocabulary, vocabulary->tokens[id].key) : text_of("");
+    return id < vocabulary->size ? extent_text(vocabulary, vocabulary->tokens[id].key)
+                                 : text_of("");
 }
 
 struct text vocabulary_decoded(const struct vocabulary *vocabulary, uint32_t id)
 {
-    return id < vocabulary->size ? span_text(vocabulary, vocabulary->tokens[id].decoded)
+    return id < vocabulary->size ? extent_text(vocabulary, vocabulary->tokens[id].decoded)
                                  : text_of("");
 }
 
@@ -52,8 +53,8 @@ static bool store_token(struct vocabulary *vocabulary, uint32_t id, struct text 
     size_t key_end = bytes->length;
     token->is_fallback_byte = decoder_decode(vocabulary->decoder, spelling, bytes);
     if (bytes->failed) return FAIL_NO_MEMORY(error);
-    if (!token->key.length) token->key = (struct span){key_start, key_end - key_start};
-    token->decoded = (struct span){key_end, bytes->length - key_end};
+    if (!token->key.length) token->key = (struct extent){key_start, key_end - key_start};
+    token->decoded = (struct extent){key_end, bytes->length - key_end};
     vocabulary->size = MAX(vocabulary->size, id + 1);
     vocabulary->longest_bytes = MAX(vocabulary->longest_bytes, token->key.length);
     return true;

@@ -11,12 +11,12 @@
 
 #define NO_TOKEN PAIR_ABSENT
 
-struct span {
+struct extent {
     uint32_t offset, length; /* in vocabulary.bytes */
 };
 
 struct token {
-    struct span key, decoded;
+    struct extent key, decoded;
     bool is_special, is_fallback_byte;
 };
 
@@ -42,6 +42,11 @@ MUST_USE bool vocabulary_add(struct vocabulary *vocabulary, uint32_t id, struct 
 
 /* The id of the token with this key, or NO_TOKEN. */
 uint32_t vocabulary_find(const struct vocabulary *vocabulary, struct text key);
+
+static inline bool vocabulary_is_special(const struct vocabulary *vocabulary, uint32_t id)
+{
+    return id < vocabulary->size && vocabulary->tokens[id].is_special;
+}
 
 /* Both are empty for an id with no token. */
 struct text vocabulary_key(const struct vocabulary *vocabulary, uint32_t id);

@@ -1,3 +1,4 @@
 sluice_test(tokenizer_encode_test sluice_tokenizer sluice_json_file Threads::Threads)
 sluice_test(tokenizer_load_test sluice_tokenizer sluice_json_file sluice_test_files)
 sluice_test(detokenizer_test sluice_tokenizer sluice_json_file)
+sluice_test(tokenizer_marked_test sluice_tokenizer sluice_json_file sluice_test_files)

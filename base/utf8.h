@@ -14,6 +14,13 @@ static inline bool utf8_is_continuation(uint8_t byte)
     return (byte & 0xc0) == 0x80;
 }
 
+static inline struct text utf8_without_byte_order_mark(struct text text)
+{
+    struct text mark = text_of("\xef\xbb\xbf");
+    if (!text_starts_with(text, mark)) return text;
+    return (struct text){text.data + mark.length, text.length - mark.length};
+}
+
 /* A zeroed one is ready. */
 struct utf8_decoder {
     uint8_t bytes[4]; /* the start of a character */

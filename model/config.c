@@ -132,7 +132,7 @@ static bool read_model(struct model_config *config, const json_t *settings, stru
            config_flag(settings, "tie_word_embeddings", &config->tied_head, error);
 }
 
-static bool add_eos_token(struct model_config *config, json_int_t token, struct error *error)
+static bool add_eos_token(struct model_config *config, double token, struct error *error)
 {
     if (token < 0 || token >= config->shape.vocab_size) return true; /* it can never be sampled */
     for (uint32_t i = 0; i < config->eos_count; i++)
@@ -149,9 +149,9 @@ static bool read_eos_tokens(struct model_config *config, const json_t *root, str
     size_t count = json_is_array(given) ? json_array_size(given) : given != NULL;
     for (size_t i = 0; i < count; i++) {
         const json_t *token = json_is_array(given) ? json_array_get(given, i) : given;
-        if (!json_is_integer(token))
+        if (!config_is_whole(token))
             return FAIL(error, "eos_token_id must be a whole number or a list of them");
-        if (!add_eos_token(config, json_integer_value(token), error)) return false;
+        if (!add_eos_token(config, json_number_value(token), error)) return false;
     }
     return true;
 }

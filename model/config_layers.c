@@ -70,9 +70,10 @@ static bool choose_expert_layers(struct model_config *config, const json_t *sett
     bool is_valid = !dense || json_is_array(dense);
     for (size_t i = 0; is_valid && i < json_array_size(dense); i++) {
         const json_t *entry = json_array_get(dense, i);
-        is_valid = json_is_integer(entry);
-        json_int_t layer = json_integer_value(entry);
-        if (layer >= 0 && layer < shape->layer_count) config->layer_has_experts[layer] = false;
+        is_valid = config_is_whole(entry);
+        double layer = json_number_value(entry);
+        if (layer >= 0 && layer < shape->layer_count)
+            config->layer_has_experts[(size_t)layer] = false;
     }
     return is_valid || FAIL(error, "mlp_only_layers must be a list of whole numbers");
 }

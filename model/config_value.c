@@ -9,13 +9,18 @@ json_t *config_value(const json_t *object, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
+bool config_is_whole(const json_t *value)
+{
+    return json_is_number(value) && json_number_value(value) == floor(json_number_value(value));
+}
+
 static bool read_whole(const json_t *object, const char *key, uint32_t least, uint32_t most,
                        uint32_t *value, struct error *error)
 {
     const json_t *given = config_value(object, key);
     if (!given) return true;
     double number = json_number_value(given);
-    if (!json_is_number(given) || number < least || number > most || number != floor(number))
+    if (!config_is_whole(given) || number < least || number > most)
         return FAIL(error, "%s must be a whole number from %u to %u", key, least, most);
     *value = (uint32_t)number;
     return true;

@@ -19,6 +19,9 @@ static inline const char *layer_kind_name(enum layer_kind kind)
 /* NULL if the key is absent or null, or `object` is no object. */
 json_t *config_value(const json_t *object, const char *key);
 
+/* Also true of 16.0. */
+bool config_is_whole(const json_t *value);
+
 /* A whole number from 1 to `most`. */
 bool config_count(const json_t *object, const char *key, uint32_t most, uint32_t *value,
                   struct error *error);

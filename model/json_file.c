@@ -1,18 +1,19 @@
 #include "model/json_file.h"
 
-#include <errno.h>
-#include <string.h>
+#include "base/text_file.h"
 
-json_t *json_file_read(const char *path, struct error *error)
+/* transformers writes "no limit" as 1000000000000000019884624838656, which no json_int_t holds. */
+static json_t *parse(struct text text, json_error_t *fault)
 {
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        error_set(error, "%s: %s", path, strerror(errno));
-        return NULL;
-    }
+    json_t *root = json_loadb(text.data, text.length, JSON_ALLOW_NUL, fault);
+    if (root || json_error_code(fault) != json_error_numeric_overflow) return root;
+    return json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, fault);
+}
+
+static json_t *parse_object(const char *path, struct text text, struct error *error)
+{
     json_error_t fault;
-    json_t *root = json_loadf(file, JSON_ALLOW_NUL, &fault);
-    fclose(file);
+    json_t *root = parse(text, &fault);
     if (json_is_object(root)) return root;
     if (root)
         error_set(error, "%s: not a JSON object", path);
@@ -20,4 +21,14 @@ json_t *json_file_read(const char *path, struct error *error)
         error_set(error, "%s: not valid JSON at line %d: %s", path, fault.line, fault.text);
     json_decref(root);
     return NULL;
+}
+
+json_t *json_file_read(const char *path, struct error *error)
+{
+    struct buffer content = {0};
+    json_t *root = text_file_read(path, &content, error)
+                       ? parse_object(path, buffer_text(&content), error)
+                       : NULL;
+    buffer_free(&content);
+    return root;
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/utf8.h"
+
 enum {
     MAX_TREE_BYTES = 128 << 20, /* room for over two million token ids */
     VALUE_BYTES = 48,
@@ -32,16 +34,9 @@ static size_t estimate_tree_bytes(struct text json)
     return bytes;
 }
 
-static struct text without_byte_order_mark(struct text text)
-{
-    struct text mark = text_of("\xef\xbb\xbf");
-    if (text.length < mark.length || memcmp(text.data, mark.data, mark.length) != 0) return text;
-    return (struct text){text.data + mark.length, text.length - mark.length};
-}
-
 bool fields_parse(struct text body, json_t **object, struct refusal *refusal)
 {
-    body = without_byte_order_mark(body);
+    body = utf8_without_byte_order_mark(body);
     if (estimate_tree_bytes(body) > MAX_TREE_BYTES)
         return REFUSE_WITH(refusal, 413, NULL, NULL, "the body holds too many JSON values");
     json_error_t fault;

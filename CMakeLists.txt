@@ -8,6 +8,7 @@ option(SLUICE_FUZZ "Build the fuzz targets with libFuzzer, which needs clang" OF
 set(SLUICE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME server)
 include(cmake/compiler.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -19,6 +20,8 @@ add_subdirectory(kvcache)
 add_subdirectory(model)
 add_subdirectory(kernels)
 add_subdirectory(base)
+
+add_subdirectory(packaging)
 
 if(SLUICE_TESTS)
   enable_testing()

@@ -10,13 +10,17 @@ JOBS ?= $(shell nproc)
 BIN = .venv/bin
 SLUICE = build/$(PRESET)/bin/sluice
 
-.PHONY: build run deps test check-model lint fuzz gpu-bundle clean help preset
+.PHONY: build run package deps test check-model lint fuzz gpu-bundle clean help preset
 
 build: deps ## build build/release/bin/sluice
 	@$(MAKE) --no-print-directory preset PRESET=release
 
 run: build ## serve MODEL, with the options in ARGS
 	build/release/bin/sluice serve $(MODEL) $(ARGS)
+
+package: build ## write the Debian packages to build/release
+	@tools/install_packages.sh package
+	cd build/release && cpack
 
 deps: ## install the system packages that are missing
 	@tools/install_packages.sh build

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the missing Debian packages of each named group: build, test, fuzz or lint.
+# Installs the missing Debian packages of each group that is named in the arguments.
 set -eu
 
 packages_of() {
@@ -7,7 +7,9 @@ packages_of() {
     build) echo build-essential cmake ninja-build pkg-config ca-certificates curl libuv1-dev \
         libjansson-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev libxxhash-dev \
         uthash-dev llhttp ;;
-    test) echo libcmocka-dev python3-venv ;;
+    package) echo dpkg-dev file ;;
+    package-test) echo man-db systemd ;;
+    test) echo haproxy openssl libcmocka-dev python3-venv ;;
     fuzz) echo clang libclang-rt-dev ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
     *) echo "unknown group: $1" >&2 && exit 2 ;;

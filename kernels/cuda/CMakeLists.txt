@@ -67,4 +67,4 @@ if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
   set_source_files_properties(expert_product.cu PROPERTIES
     COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
 endif()
-install(TARGETS sluice_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS sluice_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)

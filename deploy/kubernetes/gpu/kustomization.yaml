@@ -1,0 +1,24 @@
+# Gives each replica one NVIDIA GPU.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+images:
+  - {name: sluice, newTag: cuda}
+
+patches:
+  - patch: |-
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: sluice
+      spec:
+        template:
+          spec:
+            containers:
+              - name: sluice
+                env:
+                  - {name: SLUICE_MAX_NUM_SEQS, value: auto}
+                resources:
+                  limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: 1}
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

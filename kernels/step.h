@@ -19,7 +19,22 @@ enum {
     MAX_STEP_BIASES = 1280, /* for one output */
 };
 
-/* How a token is chosen from a row of logits:
+/* A mask allows token t if bit t % MASK_WORD_TOKENS of its word t / MASK_WORD_TOKENS is set. It
+ * allows at least one token, and none past the vocabulary. */
+enum { MASK_WORD_TOKENS = 32 };
+
+SHARED_INLINE uint32_t token_mask_words(uint32_t vocab_size)
+{
+    return DIVIDE_UP(vocab_size, MASK_WORD_TOKENS);
+}
+
+SHARED_INLINE bool token_mask_allows(const uint32_t *mask, uint32_t token)
+{
+    return mask[token / MASK_WORD_TOKENS] >> token % MASK_WORD_TOKENS & 1;
+}
+
+/* How a token is chosen from a row of logits. If the output has a mask, all of this sees only the
+ * tokens that it allows.
  *  1. Add the biases.
  *  2. For each token in the prompt or the reply, divide a positive logit by `repetition_penalty`
  *     and multiply any other. For one that is n > 0 times in the reply, then subtract
@@ -95,6 +110,8 @@ struct step_output {
     /* Only to sample. The biases are a run of `step.biases`, with no token twice. */
     struct sampling sampling;
     uint32_t first_bias, bias_count;
+    bool has_mask;
+    uint32_t first_mask_word; /* in `step.masks` */
 };
 
 /* From this step on, the positions from index * SLUICE_PAGE_TOKENS in one of the slot's tables (see
@@ -110,8 +127,16 @@ struct step {
     struct step_output *outputs;
     struct logit_bias *biases;
     struct page_update *page_updates; /* no entry twice; see step_page_update_limit() */
+    uint32_t *masks;
     uint32_t sequence_count, row_count, output_count, bias_count, page_update_count;
+    uint32_t mask_word_count;
 };
+
+/* NULL if the output has none. */
+static inline const uint32_t *step_mask(const struct step *step, const struct step_output *output)
+{
+    return output->has_mask ? step->masks + output->first_mask_word : NULL;
+}
 
 struct token_logprob {
     uint32_t token;

@@ -7,12 +7,23 @@ enum { BUCKET_BITS = 8, BUCKETS = 1 << BUCKET_BITS };
 
 _Static_assert((int)HOST_ROW_UNIT == (int)BLOCK_SIZE, "logits are padded to whole panels");
 
+static uint32_t *allow_every_token(struct host_backend *host)
+{
+    uint32_t vocab_size = host->shape.vocab_size, word_count = token_mask_words(vocab_size);
+    uint32_t *mask = host_backend_alloc(host, word_count, sizeof *mask);
+    if (!mask) return NULL;
+    memset(mask, UINT8_MAX, word_count * sizeof *mask);
+    mask[word_count - 1] >>= word_count * MASK_WORD_TOKENS - vocab_size;
+    return mask;
+}
+
 void sampler_init(struct sampler *sampler, struct host_backend *host,
                   const struct cpu_kernels *kernels)
 {
     size_t count = host->padded_vocab_size;
     *sampler = (struct sampler){
         .kernels = kernels,
+        .every_token = allow_every_token(host),
         .adjusted = host_backend_alloc(host, count, sizeof(float)),
         .weights = host_backend_alloc(host, count, sizeof(float)),
         .group_sums = host_backend_alloc(host, DIVIDE_UP(count, WEIGHT_GROUP), sizeof(float)),
@@ -145,7 +156,8 @@ static struct logits adjust(const struct sampler *sampler, const struct host_bac
 {
     bool has_penalties = sampling_has_penalties(&output->sampling);
     if (!has_penalties && output->bias_count == 0) return *raw;
-    struct logits logits = {.values = sampler->adjusted, .count = raw->count};
+    struct logits logits = {
+        .values = sampler->adjusted, .allowed = raw->allowed, .count = raw->count};
     memcpy(logits.values, raw->values, host->padded_vocab_size * sizeof(float));
     for (uint32_t i = 0; i < output->bias_count; i++) {
         const struct logit_bias *bias = &host->step->biases[output->first_bias + i];
@@ -196,12 +208,18 @@ void sampler_answer(const struct sampler *sampler, const struct host_backend *ho
 {
     const struct step_output *output = &host->step->outputs[index];
     struct token_result *result = &host->results[index];
-    struct logits row = {.values = logits, .count = host->shape.vocab_size};
+    const uint32_t *mask = step_mask(host->step, output);
+    struct logits row = {.values = logits,
+                         .allowed = mask ? mask : sampler->every_token,
+                         .count = host->shape.vocab_size};
     for (uint32_t i = row.count; i < host->padded_vocab_size; i++)
-        logits[i] = -INFINITY;
+        logits[i] = -FLT_MAX;
     *result = (struct token_result){.chosen.token = TOKEN_INVALID};
     if (!sampler->kernels->scan_logits(&row)) return;
     result->chosen.token =
         output->target == TOKEN_TO_SAMPLE ? choose(sampler, host, output, &row) : output->target;
-    if (output->wants_logprobs) add_logprobs(sampler, &row, output->top_count, result);
+    if (!output->wants_logprobs) return;
+    row.allowed = sampler->every_token;
+    row.largest = row.largest_of_all;
+    add_logprobs(sampler, &row, output->top_count, result);
 }

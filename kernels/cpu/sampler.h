@@ -7,7 +7,8 @@
 /* One thread's scratch. Each array has room for the padded vocabulary. */
 struct sampler {
     const struct cpu_kernels *kernels;
-    float *adjusted; /* logits with biases and penalties */
+    uint32_t *every_token; /* the mask of an output that has none */
+    float *adjusted;       /* logits with biases and penalties */
     float *weights, *group_sums;
     uint32_t *candidates;
     uint64_t *ranks;

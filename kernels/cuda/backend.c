@@ -233,7 +233,7 @@ static bool create_slots(struct cuda_backend *cuda)
 }
 
 static struct step_counts largest_step(const struct backend_limits *limits,
-                                       struct block_tables tables)
+                                       struct block_tables tables, uint32_t vocab_size)
 {
     size_t slots = limits->max_sequences;
     size_t updates = step_page_update_limit(limits->max_rows, limits->max_context);
@@ -243,14 +243,15 @@ static struct step_counts largest_step(const struct backend_limits *limits,
         .biases = slots * MAX_STEP_BIASES,
         .page_updates = tables.table_count * MIN(updates, slots * tables.pages_per_slot),
         .skipped_tokens = MIN(step_skip_limit(limits->max_context), slots * limits->max_context),
+        .mask_words = slots * token_mask_words(vocab_size),
     };
 }
 
 static bool create_flights(struct cuda_backend *cuda)
 {
     const struct backend_limits *limits = &cuda->forward.limits;
-    cuda->input_bytes =
-        step_input_bytes(largest_step(limits, cuda->tables), cuda->tables.table_count);
+    struct step_counts largest = largest_step(limits, cuda->tables, cuda->forward.shape.vocab_size);
+    cuda->input_bytes = step_input_bytes(largest, cuda->tables.table_count);
     cuda->input = arena_alloc(&cuda->arena, cuda->input_bytes);
     for (uint32_t i = 0; i < STEPS_IN_FLIGHT; i++) {
         struct flight *flight = &cuda->flights[i];

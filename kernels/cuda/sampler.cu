@@ -1,6 +1,6 @@
 /* One block would take long to walk a row of logits, so the row is cut into segments:
  *
- *   survey_segments  applies biases and penalties; finds each segment's extremes and top tokens
+ *   survey_segments  applies masks, biases, penalties; finds each segment's extremes and top tokens
  *   fill_histogram   for top_k and top_p
  *   weigh_segments   sums the weight of each segment
  *   answer           one block: picks a segment by its weight, then a token in it
@@ -81,9 +81,15 @@ DEVICE_INLINE extent adjust_logits(const row &row, const survey &tokens)
     add_biases(row, tokens);
     const sampling rules = row.request.sampling;
     const uint32_t *counts = slot_token_counts(&row.args.group.slots, row.output.slot);
+    const uint32_t *mask = row.mask();
     extent own = empty_extent();
     for (uint32_t i = threadIdx.x; i < tokens.count; i += BLOCK_THREADS) {
         uint32_t token = tokens.first_token + i;
+        /* It stays out of the extent, and so loses even to a token that is banned. */
+        if (mask && !token_mask_allows(mask, token)) {
+            row.adjusted[token] = -INFINITY;
+            continue;
+        }
         float logit = tokens.logits[i];
         if (sampling_has_penalties(&rules)) logit = penalize(logit, counts[token], rules);
         row.adjusted[token] = logit;

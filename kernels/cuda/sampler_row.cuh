@@ -31,7 +31,7 @@ DEVICE_INLINE tally tally_of(weight_sum weight)
     return {weight > 0, weight};
 }
 
-/* Of logits with their biases and penalties. */
+/* Of the allowed tokens, with their biases and penalties. */
 struct extent {
     rank_key best;
     float least;         /* of those not banned */
@@ -107,7 +107,15 @@ struct row {
 
     __device__ bool is_adjusted() const
     {
-        return samples() && (request.bias_count || sampling_has_penalties(&request.sampling));
+        return samples() && (request.has_mask || request.bias_count ||
+                             sampling_has_penalties(&request.sampling));
+    }
+
+    /* NULL if the output has none. */
+    __device__ const uint32_t *mask() const
+    {
+        return request.has_mask ? step_mask_words(&args.group.step) + request.first_mask_word
+                                : nullptr;
     }
 
     __device__ bool draws() const

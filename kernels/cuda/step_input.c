@@ -1,5 +1,7 @@
 #include "kernels/cuda/step_input.h"
 
+#include <string.h>
+
 static uint32_t skipped_to_count(const struct step_sequence *sequence)
 {
     return sequence->counts_tokens && sequence->skipped_tokens ? sequence->position : 0;
@@ -7,8 +9,13 @@ static uint32_t skipped_to_count(const struct step_sequence *sequence)
 
 struct step_counts step_counts_of(const struct step *step)
 {
-    struct step_counts counts = {step->row_count, step->output_count, step->bias_count,
-                                 step->page_update_count, 0};
+    struct step_counts counts = {
+        .rows = step->row_count,
+        .outputs = step->output_count,
+        .biases = step->bias_count,
+        .page_updates = step->page_update_count,
+        .mask_words = step->mask_word_count,
+    };
     for (uint32_t i = 0; i < step->sequence_count; i++)
         counts.skipped_tokens += skipped_to_count(&step->sequences[i]);
     return counts;
@@ -21,7 +28,8 @@ size_t step_input_bytes(struct step_counts counts, uint32_t table_count)
            counts.rows * (sizeof(struct row_input) + table_count * sizeof(uint32_t)) +
            counts.biases * sizeof(struct logit_bias) +
            counts.page_updates * sizeof(struct page_update) +
-           counts.skipped_tokens * sizeof(struct skipped_token);
+           counts.skipped_tokens * sizeof(struct skipped_token) +
+           counts.mask_words * sizeof(uint32_t);
 }
 
 struct step_input step_input_at(void *memory, struct step_counts counts, uint32_t table_count)
@@ -96,6 +104,8 @@ void step_input_pack(const struct step_input *input, const struct step *step,
     }
     for (uint32_t i = 0; i < step->bias_count; i++)
         input->biases[i] = step->biases[i];
+    if (step->mask_word_count > 0)
+        memcpy(step_mask_words(input), step->masks, step->mask_word_count * sizeof *step->masks);
     pack_tokens(input, step);
     for (uint32_t table = 0; table < tables.table_count; table++)
         pack_cache_slots(input, tables, table);

@@ -12,7 +12,7 @@ BEGIN_C
 enum token_role { TOKEN_NOT_COUNTED, TOKEN_IN_PROMPT, TOKEN_IN_REPLY };
 
 struct step_counts {
-    uint32_t rows, outputs, biases, page_updates, skipped_tokens;
+    uint32_t rows, outputs, biases, page_updates, skipped_tokens, mask_words;
 };
 
 struct step_header {
@@ -44,7 +44,7 @@ struct step_input {
     uint32_t *output_rows;
     struct row_input *rows;
     uint32_t *cache_slots;     /* [table, row]: page * SLUICE_PAGE_TOKENS + offset */
-    struct logit_bias *biases; /* followed by the page updates and the skipped tokens */
+    struct logit_bias *biases; /* followed by the page updates, skipped tokens and masks */
 };
 
 SHARED_INLINE struct page_update *step_page_updates(const struct step_input *input)
@@ -55,6 +55,11 @@ SHARED_INLINE struct page_update *step_page_updates(const struct step_input *inp
 SHARED_INLINE struct skipped_token *step_skipped_tokens(const struct step_input *input)
 {
     return (struct skipped_token *)(step_page_updates(input) + input->header->counts.page_updates);
+}
+
+SHARED_INLINE uint32_t *step_mask_words(const struct step_input *input)
+{
+    return (uint32_t *)(step_skipped_tokens(input) + input->header->counts.skipped_tokens);
 }
 
 /* Page numbers, [table, slot, pages_per_slot]. */

@@ -73,6 +73,14 @@ static uint32_t count_kept(const struct ranked_token *ranking, uint32_t count,
     return kept;
 }
 
+static uint32_t keep_allowed(struct ranked_token *ranking, uint32_t count, const uint32_t *mask)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (!mask || token_mask_allows(mask, ranking[i].token)) ranking[kept++] = ranking[i];
+    return kept;
+}
+
 static uint32_t choose(const struct host_backend *host, const struct step_output *output,
                        struct ranked_token *ranking)
 {
@@ -87,6 +95,7 @@ static uint32_t choose(const struct host_backend *host, const struct step_output
         for (uint32_t i = 0; i < count; i++)
             ranking[i].logit = penalise(ranking[i].logit, counts[i], sampling);
     }
+    count = keep_allowed(ranking, count, step_mask(host->step, output));
     rank(ranking, count, sampling->temperature);
     if (sampling->temperature == 0 || ranking[0].logit == -INFINITY) return ranking[0].token;
 

@@ -22,3 +22,6 @@ target_link_libraries(attention_bench PRIVATE sluice_kernels)
 
 add_executable(scheduler_bench scheduler_bench.c)
 target_link_libraries(scheduler_bench PRIVATE sluice_scheduler)
+
+add_executable(sampler_bench sampler_bench.c)
+target_link_libraries(sampler_bench PRIVATE sluice_kernels)

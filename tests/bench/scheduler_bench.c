@@ -3,10 +3,10 @@
  * with the same opening, so look-ups, admissions and evictions are part of the time. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/check.h"
 #include "scheduler/scheduler.h"
+#include "tests/bench/thread_time.h"
 
 enum {
     SEQUENCES = 1024,
@@ -26,13 +26,6 @@ struct bench {
     uint64_t request_count;
     struct token_result results[ROWS];
 };
-
-static double thread_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
 
 static void on_event(void *context, struct sequence *sequence, const struct generation_event *event)
 {

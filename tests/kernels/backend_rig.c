@@ -1,6 +1,7 @@
 #include "tests/kernels/backend_rig.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/check.h"
 
@@ -17,6 +18,7 @@ static void start_step(struct backend_rig *rig)
         .outputs = rig->outputs,
         .biases = rig->biases,
         .page_updates = rig->page_updates,
+        .masks = rig->masks,
     };
 }
 
@@ -25,6 +27,9 @@ struct backend_rig *backend_rig_open(struct sluice_device *device,
 {
     struct backend_rig *rig = calloc(1, sizeof *rig);
     CHECK(rig);
+    rig->mask_words = token_mask_words(shape->vocab_size);
+    rig->masks = calloc(RIG_SLOTS, rig->mask_words * sizeof *rig->masks);
+    CHECK(rig->masks);
     rig->layout = kv_layout_of(shape);
     CHECK(rig->layout.table_count <= RIG_TABLES);
     struct backend_options options = {*shape, {RIG_SLOTS, RIG_ROWS, RIG_CONTEXT}};
@@ -37,6 +42,7 @@ struct backend_rig *backend_rig_open(struct sluice_device *device,
 void backend_rig_close(struct backend_rig *rig)
 {
     rig->backend->ops->destroy(rig->backend);
+    free(rig->masks);
     free(rig);
 }
 
@@ -131,6 +137,19 @@ void rig_bias(struct backend_rig *rig, uint32_t token, float bias)
     CHECK(rig->step.bias_count < COUNT_OF(rig->biases));
     rig->biases[rig->step.bias_count++] = (struct logit_bias){token, bias};
     rig->outputs[rig->step.output_count - 1].bias_count++;
+}
+
+void rig_allow(struct backend_rig *rig, uint32_t token)
+{
+    struct step_output *output = &rig->outputs[rig->step.output_count - 1];
+    if (!output->has_mask) {
+        output->has_mask = true;
+        output->first_mask_word = rig->step.mask_word_count;
+        rig->step.mask_word_count += rig->mask_words;
+        memset(rig->masks + output->first_mask_word, 0, rig->mask_words * sizeof *rig->masks);
+    }
+    rig->masks[output->first_mask_word + token / MASK_WORD_TOKENS] |= 1u
+                                                                      << token % MASK_WORD_TOKENS;
 }
 
 void rig_submit(struct backend_rig *rig, forward_pass *forward, const void *model)

@@ -20,6 +20,7 @@ struct backend_rig {
     uint32_t tokens[RIG_ROWS];
     struct step_output outputs[RIG_ROWS];
     struct logit_bias biases[RIG_SLOTS * 4];
+    uint32_t *masks, mask_words; /* room for RIG_SLOTS masks of that many words */
     struct page_update page_updates[RIG_SLOTS * RIG_TABLES * RIG_CONTEXT / SLUICE_PAGE_TOKENS];
 };
 
@@ -47,6 +48,8 @@ void rig_skip(struct backend_rig *rig, const uint32_t *tokens);
 struct step_output *rig_ask(struct backend_rig *rig, uint32_t from_end, uint32_t target);
 /* Adds a bias to the output asked for last. */
 void rig_bias(struct backend_rig *rig, uint32_t token, float bias);
+/* Lets the output asked for last choose `token`. It chooses only those that are named so. */
+void rig_allow(struct backend_rig *rig, uint32_t token);
 
 /* Submits the step and starts a new one. */
 void rig_submit(struct backend_rig *rig, forward_pass *forward, const void *model);

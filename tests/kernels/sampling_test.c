@@ -94,11 +94,15 @@ static struct sampling warm(float temperature, uint64_t key)
     return sampling;
 }
 
-/* The tokens, as bits, that a step of draws with different keys gives. */
-static uint32_t tokens_drawn(struct fixed_model *model, struct sampling sampling)
+/* The tokens, as bits, that a step of draws with different keys gives. `allowed` is a mask, or 0
+ * for none. */
+static uint32_t tokens_drawn(struct fixed_model *model, struct sampling sampling, uint32_t allowed)
 {
-    for (sampling.key = 0; sampling.key < RIG_SLOTS; sampling.key++)
+    for (sampling.key = 0; sampling.key < RIG_SLOTS; sampling.key++) {
         ask(model, sampling);
+        for (uint32_t token = 0; token < MASK_WORD_TOKENS; token++)
+            if (token_mask_allows(&allowed, token)) rig_allow(model->rig, token);
+    }
     const struct token_result *results = run(model);
     uint32_t drawn = 0;
     for (uint32_t i = 0; i < RIG_SLOTS; i++)
@@ -128,7 +132,7 @@ static void filters_keep_exactly_their_tokens(void **state)
         sampling.min_p = cases[i].min_p;
         sampling.top_p = cases[i].top_p;
         sampling.top_k = cases[i].top_k;
-        uint32_t drawn = tokens_drawn(&model, sampling);
+        uint32_t drawn = tokens_drawn(&model, sampling, 0);
         if (drawn != cases[i].kept) fail_msg("case %u drew %#x, not %#x", i, drawn, cases[i].kept);
     }
     backend_rig_close(model.rig);
@@ -243,6 +247,81 @@ static void biases_steer_the_choice_but_not_the_logprobs(void **state)
     backend_rig_close(model.rig);
 }
 
+static void filters_see_only_the_tokens_that_a_mask_allows(void **state)
+{
+    (void)state;
+    static const float logits[] = {0.5f, 300, 0.5f, 1, 0.375f, -200};
+    static const struct {
+        float temperature, min_p, top_p;
+        uint32_t top_k, allowed, kept;
+    } cases[] = {
+        {0, 0, 1, 0, 0x35, 0x01},           {1, 0, 1, 0, 0x3d, 0x1d},
+        {1, 0, 1, 2, 0x3d, 0x09},           {1, 0, 1, 5, 0x14, 0x14},
+        {1, 0, 0.5f, 0, 0x3d, 0x09},        {1, 0.58f, 1, 0, 0x3d, 0x0d},
+        {1, 1, 1, 0, 0x35, 0x05},           {1, 0.9f, 0.1f, 1, 0x20, 0x20},
+        {FLT_MIN, 0, 1, 0, 0x30, 0x10},     {FLT_MAX, 0, 1, 0, 0x29, 0x29},
+        {FLT_MAX, 0, 0.99f, 4, 0x24, 0x24},
+    };
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
+        struct sampling sampling = warm(cases[i].temperature, 0);
+        sampling.min_p = cases[i].min_p;
+        sampling.top_p = cases[i].top_p;
+        sampling.top_k = cases[i].top_k;
+        uint32_t drawn = tokens_drawn(&model, sampling, cases[i].allowed);
+        if (drawn != cases[i].kept) fail_msg("case %u drew %#x, not %#x", i, drawn, cases[i].kept);
+    }
+    backend_rig_close(model.rig);
+}
+
+/* Token 0 is the best, is in the reply, and has every bias and penalty on its side. */
+static void a_mask_beats_biases_and_penalties_and_leaves_the_logprobs(void **state)
+{
+    (void)state;
+    enum { VOCAB_SIZE = 4100, LAST = VOCAB_SIZE - 1 };
+    static const float logits[VOCAB_SIZE] = {50};
+    static const uint32_t tokens[] = {0, 0};
+    struct fixed_model model = model_open(test_device, logits, VOCAB_SIZE, false);
+    for (uint32_t i = 0; i < 4; i++) {
+        struct sampling sampling = {i, (float)(i % 2), 0, 2, 0.9f, FLT_MIN, -2, -2};
+        ask_after(&model, tokens, 1, COUNT_OF(tokens), sampling)->top_count = 1;
+        rig_allow(model.rig, LAST);
+        rig_allow(model.rig, LAST - 1);
+        rig_bias(model.rig, 0, FLT_MAX);
+        rig_bias(model.rig, LAST - 1, -INFINITY);
+        rig_bias(model.rig, LAST, i < 2 ? -100 : -INFINITY);
+    }
+    const struct token_result *results = run(&model);
+    for (uint32_t i = 0; i < 4; i++) {
+        assert_int_equal(results[i].chosen.token, i < 2 ? LAST : LAST - 1);
+        assert_close(results[i].chosen.logprob, -50, 1e-4);
+        assert_int_equal(results[i].top[0].token, 0);
+        assert_close(results[i].top[0].logprob, 0, 1e-4);
+    }
+    backend_rig_close(model.rig);
+}
+
+/* These steps have one size, so a GPU replays one graph, and what precedes the masks varies. */
+static void masks_may_come_and_go_from_step_to_step(void **state)
+{
+    (void)state;
+    enum { VOCAB_SIZE = 70, ROWS = 3 };
+    static const float logits[VOCAB_SIZE] = {1};
+    struct fixed_model model = model_open(test_device, logits, VOCAB_SIZE, false);
+    for (uint32_t masked_rows = 0; masked_rows < 1 << ROWS; masked_rows++) {
+        uint32_t wanted[ROWS] = {0};
+        for (uint32_t row = 0; row < ROWS; row++) {
+            ask(&model, plain_sampling);
+            if (row < masked_rows % ROWS) rig_bias(model.rig, 1, -1);
+            if (masked_rows >> row & 1) rig_allow(model.rig, wanted[row] = 9 * masked_rows + row);
+        }
+        const struct token_result *results = run(&model);
+        for (uint32_t row = 0; row < ROWS; row++)
+            assert_int_equal(results[row].chosen.token, wanted[row]);
+    }
+    backend_rig_close(model.rig);
+}
+
 static void logits_that_are_not_finite_fail_their_row_alone(void **state)
 {
     (void)state;
@@ -260,9 +339,23 @@ static void logits_that_are_not_finite_fail_their_row_alone(void **state)
         logits[0] = (float)sign * INFINITY;
         model = model_open(test_device, logits, COUNT_OF(logits), false);
         ask(&model, plain_sampling);
-        assert_int_equal(run(&model)->chosen.token, TOKEN_INVALID);
+        ask(&model, plain_sampling);
+        rig_allow(model.rig, 2);
+        results = run(&model);
+        assert_int_equal(results[0].chosen.token, TOKEN_INVALID);
+        assert_int_equal(results[1].chosen.token, TOKEN_INVALID);
         backend_rig_close(model.rig);
     }
+}
+
+/* From one token to nearly all. */
+static void allow_at_random(struct backend_rig *rig, uint32_t vocab_size, struct dice *dice)
+{
+    uint32_t odds = 2u << dice_between(dice, 0, 12);
+    bool is_sparse = dice_one_in(dice, 2);
+    rig_allow(rig, dice_between(dice, 0, vocab_size - 1));
+    for (uint32_t token = 0; token < vocab_size; token++)
+        if (dice_one_in(dice, odds) == is_sparse) rig_allow(rig, token);
 }
 
 static void ask_at_random(struct fixed_model *model, uint32_t vocab_size, uint64_t seed)
@@ -285,7 +378,9 @@ static void ask_at_random(struct fixed_model *model, uint32_t vocab_size, uint64
     struct step_output *output = ask_after(model, tokens, 2, COUNT_OF(tokens), sampling);
     output->top_count = dice_between(&dice, 0, MAX_TOP_LOGPROBS);
     if (dice_one_in(&dice, 8)) output->target = dice_between(&dice, 0, vocab_size - 1);
-    if (output->target != TOKEN_TO_SAMPLE || dice_one_in(&dice, 2)) return;
+    if (output->target != TOKEN_TO_SAMPLE) return;
+    if (dice_one_in(&dice, 2)) allow_at_random(model->rig, vocab_size, &dice);
+    if (dice_one_in(&dice, 2)) return;
     rig_bias(model->rig, dice_between(&dice, 5, vocab_size - 1), 12);
     rig_bias(model->rig, dice_between(&dice, 0, 4), -INFINITY);
 }
@@ -346,6 +441,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(penalties_count_tokens_that_stay_on_the_device),
         cmocka_unit_test(penalties_count_tokens_that_were_skipped),
         cmocka_unit_test(biases_steer_the_choice_but_not_the_logprobs),
+        cmocka_unit_test(filters_see_only_the_tokens_that_a_mask_allows),
+        cmocka_unit_test(a_mask_beats_biases_and_penalties_and_leaves_the_logprobs),
+        cmocka_unit_test(masks_may_come_and_go_from_step_to_step),
         cmocka_unit_test(logits_that_are_not_finite_fail_their_row_alone),
         cmocka_unit_test(random_requests_match_the_reference),
     };

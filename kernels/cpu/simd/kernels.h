@@ -60,11 +60,13 @@ struct attention_task {
 /* Logits are weighed in groups of this many. */
 enum { WEIGHT_GROUP = 256 };
 
-/* A row of logits. Up to the next multiple of BLOCK_SIZE, it is followed by -inf. */
+/* A row of logits, followed by -FLT_MAX up to the next multiple of BLOCK_SIZE. The passes
+ * over it apply its mask as they read, which costs less than a pass to write -inf. */
 struct logits {
     float *values;
+    const uint32_t *allowed; /* a mask; never NULL, as it also hides the padding */
     uint32_t count;
-    float largest;
+    float largest, largest_of_all; /* of the allowed tokens, and whatever the mask */
 };
 
 struct cpu_kernels {
@@ -81,16 +83,16 @@ struct cpu_kernels {
 
     void (*attend)(const struct attention_task *task);
 
-    /* Sets `largest`, and returns whether all are finite. */
+    /* Sets `largest` and `largest_of_all`, and returns whether all are finite, allowed or not. */
     bool (*scan_logits)(struct logits *logits);
     /* Step 2 of `struct sampling`, in place. */
     void (*penalise)(const struct logits *logits, const uint32_t *counts,
                      const struct sampling *sampling);
-    /* weights = exp((logits - largest) / temperature), or 0 where that is below `least`. Writes
-     * the sum of each WEIGHT_GROUP, and returns the total. */
+    /* weights = exp((logits - largest) / temperature), or 0 where that is below `least` or the
+     * token is not allowed. Writes the sum of each WEIGHT_GROUP, and returns the total. */
     double (*weigh)(const struct logits *logits, float temperature, float least, float *weights,
                     float *group_sums);
-    /* Lists, rising, the tokens whose logit is at least `least`, and returns how many. `tokens`
-     * has room for the padded row. */
+    /* Lists, rising, the allowed tokens whose logit is at least `least`, and returns how many.
+     * `tokens` has room for the padded row. */
     uint32_t (*gather)(const struct logits *logits, float least, uint32_t *tokens);
 };

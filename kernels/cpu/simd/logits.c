@@ -4,31 +4,44 @@
 #include "kernels/cpu/simd/entries.h"
 #include "kernels/host/backend.h"
 
+_Static_assert((int)MASK_WORD_TOKENS == (int)BLOCK_SIZE, "a word of a mask covers a block");
+
+enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
+
 static uint32_t padded_count(const struct logits *logits)
 {
     return ROUND_UP(logits->count, BLOCK_SIZE);
 }
 
+/* Turns into NaN the lanes of a block's `vector` that its `word` of a mask forbids. They then fail
+ * every comparison, and floats_max() passes over them. */
+ALWAYS_INLINE floats hide(floats values, uint32_t word, uint32_t vector)
+{
+    words bits = 1u << ((words)lane_numbers() + vector * LANES);
+    return (floats)((mask)values | ((word & bits) == 0));
+}
+
 bool PER_BUILD(scan_logits)(struct logits *logits)
 {
-    enum { VECTORS = BLOCK_SIZE / LANES };
-    floats largest[VECTORS];
-    for (uint32_t i = 0; i < VECTORS; i++)
-        largest[i] = floats_splat(-INFINITY);
-    mask is_finite = ~(mask){0};
-    for (uint32_t first = 0; first < logits->count; first += BLOCK_SIZE) {
+    const floats lowest = floats_splat(-INFINITY);
+    floats largest = lowest, largest_of_all = lowest, zeros = {0};
+    for (size_t first = 0; first < logits->count; first += BLOCK_SIZE) {
+        floats block_largest = lowest, block_largest_of_all = lowest, block_zeros = {0};
 #pragma GCC unroll 8
-        for (uint32_t i = 0; i < VECTORS; i++) {
+        for (uint32_t i = 0; i < BLOCK_VECTORS; i++) {
             floats value = floats_load(logits->values + first + i * LANES);
-            mask is_padding = lane_numbers() >= (int32_t)(logits->count - first - i * LANES);
-            is_finite &= (floats_abs(value) <= FLT_MAX) | is_padding;
-            largest[i] = floats_max(value, largest[i]);
+            block_zeros = floats_fma(value, (floats){0}, block_zeros); /* NaN unless finite */
+            block_largest_of_all = floats_max(value, block_largest_of_all);
+            block_largest =
+                floats_max(hide(value, logits->allowed[first / BLOCK_SIZE], i), block_largest);
         }
+        largest = floats_max(block_largest, largest);
+        largest_of_all = floats_max(block_largest_of_all, largest_of_all);
+        zeros += block_zeros;
     }
-    for (uint32_t i = 1; i < VECTORS; i++)
-        largest[0] = floats_max(largest[0], largest[i]);
-    logits->largest = floats_largest(largest[0]);
-    return !mask_any(~is_finite);
+    logits->largest = floats_largest(largest);
+    logits->largest_of_all = floats_largest(largest_of_all);
+    return !mask_any(zeros != 0);
 }
 
 void PER_BUILD(penalise)(const struct logits *logits, const uint32_t *counts,
@@ -56,16 +69,21 @@ double PER_BUILD(weigh)(const struct logits *logits, float temperature, float le
     const float *values = logits->values;
     float coldness = 1 / temperature, largest = logits->largest;
     double total = 0;
-    for (uint32_t first = 0; first < logits->count; first += WEIGHT_GROUP) {
-        uint32_t end = MIN(first + WEIGHT_GROUP, padded_count(logits));
+    for (uint32_t group = 0; group < logits->count; group += WEIGHT_GROUP) {
+        uint32_t end = MIN(group + WEIGHT_GROUP, padded_count(logits));
         floats sum = {0};
-        for (uint32_t i = first; i < end; i += LANES) {
-            floats weight = floats_exp((floats_load(values + i) - largest) * coldness);
-            weight = floats_select(weight >= least, weight, (floats){0});
-            floats_store(weights + i, weight);
-            sum += weight;
+        for (size_t first = group; first < end; first += BLOCK_SIZE) {
+            uint32_t word = logits->allowed[first / BLOCK_SIZE];
+#pragma GCC unroll 8
+            for (uint32_t i = 0; i < BLOCK_VECTORS; i++) {
+                floats logit = floats_load(values + first + i * LANES);
+                floats weight = floats_exp((hide(logit, word, i) - largest) * coldness);
+                weight = floats_select(weight >= least, weight, (floats){0});
+                floats_store(weights + first + i * LANES, weight);
+                sum += weight;
+            }
         }
-        total += group_sums[first / WEIGHT_GROUP] = floats_sum(sum);
+        total += group_sums[group / WEIGHT_GROUP] = floats_sum(sum);
     }
     return total;
 }
@@ -73,12 +91,19 @@ double PER_BUILD(weigh)(const struct logits *logits, float temperature, float le
 uint32_t PER_BUILD(gather)(const struct logits *logits, float least, uint32_t *tokens)
 {
     const float *values = logits->values;
+    const uint32_t *allowed = logits->allowed;
     uint32_t count = 0, end = padded_count(logits);
-    for (uint32_t first = 0; first < end; first += LANES) {
-        if (!mask_any(floats_load(values + first) >= least)) continue;
-        for (uint32_t token = first; token < first + LANES; token++) {
-            tokens[count] = token;
-            count += values[token] >= least;
+    for (size_t first = 0; first < end; first += BLOCK_SIZE) {
+        uint32_t word = allowed[first / BLOCK_SIZE];
+        if (word == 0) continue;
+#pragma GCC unroll 8
+        for (uint32_t i = 0; i < BLOCK_VECTORS; i++) {
+            mask is_hit = hide(floats_load(values + first + i * LANES), word, i) >= least;
+            if (!mask_any(is_hit)) continue;
+            for (uint32_t lane = 0; lane < LANES; lane++) {
+                tokens[count] = first + i * LANES + lane;
+                count += is_hit[lane] != 0;
+            }
         }
     }
     return count;

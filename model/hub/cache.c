@@ -222,8 +222,10 @@ bool cache_publish_blob(const struct cache *cache, const struct blob *blob, cons
         bool is_ours = stat(partial.text, &named) == 0 && named.st_ino == written.st_ino;
         if (is_ours && rename(partial.text, path.text) != 0) return fail_on(path.text, error);
     }
-    return put_in_place(cache, cache_snapshot_path(cache, name),
-                        path_of("../../blobs/%s", blob->etag).text, symlink, error);
+    struct cache_path target = path_of("../../blobs/%s", blob->etag);
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
+        target = path_of("../%s", target.text);
+    return put_in_place(cache, cache_snapshot_path(cache, name), target.text, symlink, error);
 }
 
 void cache_discard_blob(const struct cache *cache, const struct blob *blob)

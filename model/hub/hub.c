@@ -14,10 +14,19 @@
 #define TOKENIZER "tokenizer.json"
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
+#define TEMPLATE_FOLDER "additional_chat_templates"
+#define TOOL_TEMPLATE TEMPLATE_FOLDER "/tool_use.jinja"
 
 /* Each of these is fetched if the model has it. */
-static const char *const SMALL_FILES[] = {CONFIG, "generation_config.json", TOKENIZER,
-                                          "tokenizer_config.json"};
+static const char *const SMALL_FILES[] = {
+    CONFIG,
+    "generation_config.json",
+    TOKENIZER,
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    TOOL_TEMPLATE,
+};
 
 struct job {
     const struct hub_request *request;
@@ -138,7 +147,7 @@ static bool download(struct job *job, bool keep_commit, struct error *error)
     bool ok =
         remote_open(&remote, &job->settings, job->request->model, error) &&
         (keep_commit || remote_find_commit(&remote, job->revision, job->cache.commit, error)) &&
-        remote_list_files(&remote, job->cache.commit, error) &&
+        remote_list_files(&remote, job->cache.commit, TEMPLATE_FOLDER, error) &&
         fetch_small_files(job, &remote, error) && fetch_weights(job, &remote, error) &&
         cache_write_ref(&job->cache, job->revision, error);
     remote_close(&remote);

@@ -42,20 +42,30 @@ static bool explain_failure(const struct remote *remote, struct error *error)
                 token_advice(remote));
 }
 
-static void append_escaped(struct buffer *url, const char *part)
+static void append_escaped(struct buffer *url, struct text part)
 {
-    char *escaped = curl_easy_escape(NULL, part, 0);
+    char *escaped = curl_easy_escape(NULL, part.data, (int)part.length);
     if (escaped) buffer_printf(url, "%s", escaped);
     url->failed |= !escaped;
     curl_free(escaped);
 }
 
+static void append_escaped_path(struct buffer *url, const char *path)
+{
+    for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
+        append_escaped(url, (struct text){path, slash - path});
+        buffer_printf(url, "/");
+    }
+    append_escaped(url, text_of(path));
+}
+
 static json_t *call_api(struct remote *remote, const char *route, const char *revision,
-                        struct text query, struct error *error)
+                        const char *folder, struct text query, struct error *error)
 {
     struct buffer url = {0}, body = {0};
     buffer_printf(&url, "%s/api/models/%s/%s/", remote->settings->endpoint, remote->model, route);
-    append_escaped(&url, revision);
+    append_escaped(&url, text_of(revision));
+    if (folder) buffer_printf(&url, "/%s", folder);
     buffer_printf(&url, "%.*s", (int)query.length, query.data);
     json_t *reply = NULL;
     if (url.failed) {
@@ -72,7 +82,7 @@ static json_t *call_api(struct remote *remote, const char *route, const char *re
 bool remote_find_commit(struct remote *remote, const char *revision, char commit[COMMIT_DIGITS + 1],
                         struct error *error)
 {
-    json_t *reply = call_api(remote, "revision", revision, text_of(""), error);
+    json_t *reply = call_api(remote, "revision", revision, NULL, text_of(""), error);
     if (!reply) return false;
     const char *sha = json_string_value(json_object_get(reply, "sha"));
     bool ok = cache_is_hash(sha, COMMIT_DIGITS) || FAIL(error, "the hub named no valid commit");
@@ -97,18 +107,18 @@ static bool add_page(json_t *files, const json_t *page, struct error *error)
     for (size_t i = 0; i < json_array_size(page); i++) {
         json_t *entry = json_array_get(page, i);
         const char *name = json_string_value(json_object_get(entry, "path"));
-        const char *type = json_string_value(json_object_get(entry, "type"));
-        if (name && type && strcmp(type, "file") == 0 && json_object_set(files, name, entry) != 0)
-            return FAIL_NO_MEMORY(error);
+        if (name && json_object_set(files, name, entry) != 0) return FAIL_NO_MEMORY(error);
     }
     return true;
 }
 
-bool remote_list_files(struct remote *remote, const char *commit, struct error *error)
+/* `folder` is NULL for the top. */
+static bool list_folder(struct remote *remote, const char *commit, const char *folder,
+                        struct error *error)
 {
     struct text query = text_of("");
     for (int page_count = 0; page_count < PAGES_MAX; page_count++) {
-        json_t *page = call_api(remote, "tree", commit, query, error);
+        json_t *page = call_api(remote, "tree", commit, folder, query, error);
         bool ok = page && add_page(remote->files, page, error);
         json_decref(page);
         if (!ok) return false;
@@ -118,9 +128,24 @@ bool remote_list_files(struct remote *remote, const char *commit, struct error *
     return FAIL(error, "the hub's list of files does not end");
 }
 
+static bool is_listed_as(const struct remote *remote, const char *name, const char *type)
+{
+    const char *listed =
+        json_string_value(json_object_get(json_object_get(remote->files, name), "type"));
+    return listed && strcmp(listed, type) == 0;
+}
+
+bool remote_list_files(struct remote *remote, const char *commit, const char *folder,
+                       struct error *error)
+{
+    return list_folder(remote, commit, NULL, error) &&
+           (!is_listed_as(remote, folder, "directory") ||
+            list_folder(remote, commit, folder, error));
+}
+
 bool remote_has(const struct remote *remote, const char *name)
 {
-    return json_object_get(remote->files, name) != NULL;
+    return is_listed_as(remote, name, "file");
 }
 
 struct remote_file {
@@ -133,7 +158,7 @@ static bool describe(const struct remote *remote, const char *name, struct remot
                      struct error *error)
 {
     const json_t *entry = json_object_get(remote->files, name);
-    if (!entry) return FAIL(error, "the model has no %s", name);
+    if (!remote_has(remote, name)) return FAIL(error, "the model has no %s", name);
     const json_t *large = json_object_get(entry, "lfs"), *size = json_object_get(entry, "size");
     bool is_large = json_is_object(large);
     *file = (struct remote_file){
@@ -156,7 +181,7 @@ static bool download_blob(struct remote *remote, const struct cache *cache,
     struct buffer url = {0};
     buffer_printf(&url, "%s/%s/resolve/%s/", remote->settings->endpoint, remote->model,
                   cache->commit);
-    append_escaped(&url, file->name);
+    append_escaped_path(&url, file->name);
     struct download download = {
         .file = blob->partial, .size = file->size, .stored = blob->stored, .progress = progress};
     bool ok = url.failed ? FAIL_NO_MEMORY(error)

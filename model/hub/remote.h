@@ -1,4 +1,4 @@
-/* A model on the hub: its commits, the files at the top of a commit, and their way into the cache.
+/* A model on the hub: its commits, the files of a commit, and their way into the cache.
  * Nothing that the hub says is trusted. */
 #pragma once
 
@@ -11,7 +11,7 @@ struct remote {
     const struct hub_settings *settings; /* borrowed, as is the name */
     const char *model;
     struct http http;
-    json_t *files; /* the hub's description of each file, by name */
+    json_t *files; /* the hub's description of each file and folder, by path */
 };
 
 /* Sends nothing yet. `remote` must not move afterwards. Close it even on failure. */
@@ -21,7 +21,9 @@ void remote_close(struct remote *remote);
 
 MUST_USE bool remote_find_commit(struct remote *remote, const char *revision,
                                  char commit[COMMIT_DIGITS + 1], struct error *error);
-MUST_USE bool remote_list_files(struct remote *remote, const char *commit, struct error *error);
+/* Lists the top of the commit, and `folder` if that is there. */
+MUST_USE bool remote_list_files(struct remote *remote, const char *commit, const char *folder,
+                                struct error *error);
 bool remote_has(const struct remote *remote, const char *name);
 
 /* Brings files that were listed into the cache's snapshot: the keys of `names`, in their order.

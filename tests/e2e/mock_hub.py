@@ -39,6 +39,8 @@ class Hub(ThreadingHTTPServer):
         return [headers["Range"] for path, headers in self.requests if path.endswith("/" + name)]
 
     def entry(self, name):
+        if name not in self.files:
+            return {"type": "directory", "path": name}
         data = self.files[name]
         git_hash = hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()
         entry = {"type": "file", "path": name, "size": len(data), "oid": git_hash}
@@ -46,11 +48,13 @@ class Hub(ThreadingHTTPServer):
             entry["lfs"] = {"oid": hashlib.sha256(data).hexdigest()}
         return entry | self.overrides.get(name, {})
 
-    def listing(self, start):
-        entries = [self.entry(name) for name in sorted(self.files)[start : start + PAGE_SIZE]]
+    def listing(self, prefix, start):
+        below = [name.removeprefix(prefix) for name in self.files if name.startswith(prefix)]
+        names = sorted({prefix + name.partition("/")[0] for name in below})
+        entries = [self.entry(name) for name in names[start : start + PAGE_SIZE]]
         # Like a mirror's, the link names an address that is not to be followed.
         link = f'<{self.url}/elsewhere?cursor={start + PAGE_SIZE}>; rel="next"'
-        more = start + PAGE_SIZE < len(self.files)
+        more = start + PAGE_SIZE < len(names)
         return Reply(200, json.dumps(entries).encode(), {"Link": link} if more else {})
 
     def file(self, name, asked_range):
@@ -68,10 +72,12 @@ class Hub(ThreadingHTTPServer):
             if unquote(last) not in self.revisions:
                 return Reply(404, headers={"X-Error-Code": "RevisionNotFound"})
             return Reply(200, json.dumps({"sha": self.revisions[unquote(last)]}).encode())
-        if route == f"/api/models/{MODEL}/tree":
-            return self.listing(int(parse_qs(url.query).get("cursor", [0])[0]))
+        if route.startswith(f"/api/models/{MODEL}/tree"):
+            prefix = "" if route.endswith("/tree") else last + "/"
+            return self.listing(prefix, int(parse_qs(url.query).get("cursor", [0])[0]))
         if route.startswith(f"/{MODEL}/resolve/"):
-            return self.file(unquote(last), headers["Range"])
+            name = url.path.removeprefix(f"/{MODEL}/resolve/").partition("/")[2]
+            return self.file(unquote(name), headers["Range"])
         return Reply(401, b"Invalid username or password.")
 
 

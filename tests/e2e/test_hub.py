@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -19,6 +20,11 @@ TOKEN = "hf_not_to_be_shown"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 SMALL_FILES = {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"}
+CHAT_FILES = {
+    "special_tokens_map.json": b"{}",
+    "chat_template.jinja": b"{{ messages }}",
+    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
+}
 CUT = 5000
 
 
@@ -34,7 +40,8 @@ class User:
 
     def snapshot(self, revision="main"):
         folder = self.folder / "snapshots" / (self.folder / "refs" / revision).read_text()
-        return {path.name: path.read_bytes() for path in folder.iterdir()}
+        files = [path for path in folder.rglob("*") if not path.is_dir()]
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
     def partial_bytes(self):
         return sum(path.stat().st_size for path in self.folder.glob(f"blobs/{'?' * 64}.*"))
@@ -133,6 +140,27 @@ def test_another_programs_partial_snapshot_is_completed_at_its_own_commit(user, 
     user.start()
     assert "generation_config.json" in user.snapshot()
     assert not (user.folder / "snapshots" / hub.revisions["main"]).exists()
+
+
+def test_chat_templates_are_fetched(user, hub):
+    hub.files |= CHAT_FILES | {"additional_chat_templates/rag.jinja": b"unused"}
+    user.start()
+    assert user.snapshot() == {n: hub.files[n] for n in [*SMALL_FILES, *CHAT_FILES, WEIGHTS]}
+    hub.requests.clear()
+    user.start()
+    assert hub.requests == []
+
+
+def test_a_cache_that_lacks_the_chat_templates_starts_offline_and_gains_them_online(user, hub):
+    user.start()
+    shutil.rmtree(user.folder / ".no_exist")
+    hub.files |= CHAT_FILES
+    hub.requests.clear()
+    User(user.binary, user.home, user.env | {"HF_HUB_OFFLINE": "1"}).start()
+    assert hub.requests == []
+    user.start()
+    assert CHAT_FILES.items() <= user.snapshot().items()
+    assert len(hub.ranges_asked(WEIGHTS)) == 0
 
 
 def test_a_revision_has_its_own_snapshot_and_shares_blobs(user, hub):

@@ -18,6 +18,10 @@ void chat_format_free(struct chat_format *format);
  * no template. */
 struct text chat_format_source(const struct chat_format *format, bool has_tools);
 
+/* An object of strings that lives as long as the format: bos_token, eos_token, pad_token and the
+ * like, where the model's files name them. */
+const json_t *chat_format_special_tokens(const struct chat_format *format);
+
 enum render_result {
     RENDER_OK,
     RENDER_REFUSED,  /* the conversation does not suit the format, or there is none */

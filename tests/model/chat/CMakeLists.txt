@@ -1,1 +1,3 @@
 add_subdirectory(jinja)
+
+sluice_test(harmony_prompt_test sluice_chat)

@@ -1,0 +1,282 @@
+/* The model was trained on the harmony library's spelling, so its oddities are kept: what it has no
+ * notation for, such as anyOf and $ref, is `any`. */
+#include "model/chat/harmony_tools.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+#include "model/chat/json_parts.h"
+
+enum { SCHEMA_DEPTH_MAX = 64, PROPERTY_INDENT = 4, VARIANT_INDENT = 3 };
+
+struct writer {
+    struct buffer *out;
+    int depth;
+    bool is_too_deep;
+};
+
+static void put(struct writer *writer, const char *string)
+{
+    buffer_append_text(writer->out, text_of(string));
+}
+
+static void put_between(struct writer *writer, const char *before, const json_t *string,
+                        const char *after)
+{
+    put(writer, before);
+    buffer_append_text(writer->out, string_text(string));
+    put(writer, after);
+}
+
+static void start_line(struct writer *writer, int indent, const char *start)
+{
+    buffer_printf(writer->out, "%*s%s", indent, "", start);
+}
+
+/* Writes nothing unless `comment` is a string. */
+static void put_comment_line(struct writer *writer, int indent, const json_t *comment)
+{
+    if (!json_is_string(comment)) return;
+    start_line(writer, indent, "// ");
+    put_between(writer, "", comment, "\n");
+}
+
+static void put_description_lines(struct writer *writer, struct text description)
+{
+    for (const char *at = description.data, *end = at + description.length; at < end;) {
+        const char *newline = memchr(at, '\n', end - at);
+        size_t length = (newline ? newline : end) - at;
+        if (newline && length > 0 && at[length - 1] == '\r') length--;
+        put(writer, "// ");
+        buffer_append(writer->out, at, length);
+        put(writer, "\n");
+        at = newline ? newline + 1 : end;
+    }
+}
+
+/* With the fewest digits that keep its numbers, so that 0.1 is not 0.10000000000000001. */
+static void put_json(struct writer *writer, const json_t *value)
+{
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        char *text =
+            json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
+        json_t *read_back = text ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
+        bool is_exact = text && (digits == DBL_DECIMAL_DIG || json_equal(value, read_back));
+        if (is_exact) put(writer, text);
+        json_decref(read_back);
+        free(text);
+        if (is_exact) return;
+    }
+    writer->out->failed = true;
+}
+
+/* `is_of_property` says that the schema is a property, or one of a property's variants. */
+static void put_default(struct writer *writer, const json_t *schema, bool is_of_property)
+{
+    const json_t *value = json_object_get(schema, "default");
+    bool is_enum = json_array_size(json_object_get(schema, "enum")) > 0;
+    put(writer, "default: ");
+    if (json_is_string(value) && !is_enum)
+        put_between(writer, "\"", value, "\"");
+    else if (json_is_string(value) && is_of_property)
+        put_between(writer, "", value, "");
+    else
+        put_json(writer, value);
+}
+
+static void put_type(struct writer *writer, const json_t *schema, int indent);
+
+static void put_nullable_type(struct writer *writer, const json_t *schema, int indent)
+{
+    size_t start = writer->out->length;
+    put_type(writer, schema, indent);
+    struct text all = buffer_text(writer->out), null = text_of("null");
+    if (json_is_true(json_object_get(schema, "nullable")) &&
+        !memmem(all.data + start, all.length - start, null.data, null.length))
+        put(writer, " | null");
+}
+
+static void put_variant(struct writer *writer, const json_t *variant, const json_t *description,
+                        int indent, bool is_of_property)
+{
+    put(writer, "\n");
+    start_line(writer, indent, " | ");
+    put_nullable_type(writer, variant, indent + VARIANT_INDENT);
+    if (json_is_string(description)) put_between(writer, " // ", description, "");
+    if (!json_object_get(variant, "default")) return;
+    put(writer, json_is_string(description) ? " " : " // ");
+    put_default(writer, variant, is_of_property);
+}
+
+static void put_key(struct writer *writer, const char *key, bool is_required, int indent)
+{
+    start_line(writer, indent, key);
+    put(writer, is_required ? ":" : "?:");
+}
+
+static void put_union_property(struct writer *writer, const char *key, const json_t *property,
+                               bool is_required, int indent)
+{
+    const json_t *variants = json_object_get(property, "oneOf");
+    const json_t *description = json_object_get(property, "description");
+    bool is_described = json_is_string(description);
+    if (!json_equal(description, json_object_get(json_array_get(variants, 0), "description")))
+        put_comment_line(writer, indent, description);
+    if (json_object_get(property, "default")) {
+        start_line(writer, indent, "// ");
+        put_default(writer, property, true);
+        put(writer, "\n");
+    }
+    put_key(writer, key, is_required, indent);
+    for (size_t i = 0; i < json_array_size(variants); i++) {
+        const json_t *variant = json_array_get(variants, i);
+        const json_t *own = json_object_get(variant, "description");
+        bool is_left_out = is_described && (i == 0 || json_equal(own, description));
+        put_variant(writer, variant, is_left_out ? NULL : own, indent, true);
+    }
+    put(writer, "\n");
+    start_line(writer, indent, ",\n");
+}
+
+static void put_examples(struct writer *writer, const json_t *examples, int indent)
+{
+    if (json_array_size(examples) > 0) start_line(writer, indent, "// Examples:\n");
+    for (size_t i = 0; i < json_array_size(examples); i++) {
+        if (!json_is_string(json_array_get(examples, i))) continue;
+        start_line(writer, indent, "// - ");
+        put_between(writer, "\"", json_array_get(examples, i), "\"\n");
+    }
+}
+
+static void put_property(struct writer *writer, const char *key, const json_t *property,
+                         bool is_required, int indent)
+{
+    const json_t *title = json_object_get(property, "title");
+    const json_t *variants = json_object_get(property, "oneOf");
+    put_comment_line(writer, indent, title);
+    if (json_is_string(title)) start_line(writer, indent, "//\n");
+    if (!variants) put_comment_line(writer, indent, json_object_get(property, "description"));
+    put_examples(writer, json_object_get(property, "examples"), indent);
+    if (json_is_array(variants)) {
+        put_union_property(writer, key, property, is_required, indent);
+        return;
+    }
+    put_key(writer, key, is_required, indent);
+    put(writer, " ");
+    put_nullable_type(writer, property, indent + PROPERTY_INDENT);
+    put(writer, ",");
+    if (!variants && json_object_get(property, "default")) {
+        put(writer, " // ");
+        put_default(writer, property, true);
+    }
+    put(writer, "\n");
+}
+
+static void put_object(struct writer *writer, const json_t *schema, int indent)
+{
+    const json_t *names = json_object_get(schema, "required");
+    json_t *required = json_object(), *properties = json_object_get(schema, "properties");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (name && json_object_set(required, name, json_true()) != 0) writer->out->failed = true;
+    }
+    put_comment_line(writer, indent, json_object_get(schema, "description"));
+    put(writer, "{\n");
+    for (void *at = json_object_iter(properties); at; at = json_object_iter_next(properties, at)) {
+        const char *key = json_object_iter_key(at);
+        put_property(writer, key, json_object_iter_value(at), json_object_get(required, key),
+                     indent);
+    }
+    start_line(writer, indent, "}");
+    json_decref(required);
+}
+
+/* Writes the strings of `list` as a union of values or of types, and says whether there were any.
+ */
+static bool put_alternatives(struct writer *writer, const json_t *list, bool are_values)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        if (!json_is_string(item)) continue;
+        if (has_any) put(writer, " | ");
+        has_any = true;
+        if (are_values)
+            put_between(writer, "\"", item, "\"");
+        else if (text_equal(string_text(item), text_of("integer")))
+            put(writer, "number");
+        else
+            put_between(writer, "", item, "");
+    }
+    return has_any;
+}
+
+static void put_named_type(struct writer *writer, const json_t *schema, int indent)
+{
+    const json_t *items = json_object_get(schema, "items");
+    if (member_is(schema, "type", "object")) {
+        put_object(writer, schema, indent);
+    } else if (member_is(schema, "type", "string")) {
+        if (!put_alternatives(writer, json_object_get(schema, "enum"), true)) put(writer, "string");
+    } else if (member_is(schema, "type", "array")) {
+        if (items) put_type(writer, items, indent);
+        put(writer, items ? "[]" : "Array<any>");
+    } else if (member_is(schema, "type", "number") || member_is(schema, "type", "integer")) {
+        put(writer, "number");
+    } else {
+        put(writer, member_is(schema, "type", "boolean") ? "boolean" : "any");
+    }
+}
+
+static void put_type(struct writer *writer, const json_t *schema, int indent)
+{
+    writer->is_too_deep |= writer->depth == SCHEMA_DEPTH_MAX;
+    if (writer->is_too_deep) return;
+    writer->depth++;
+    const json_t *variants = json_object_get(schema, "oneOf");
+    for (size_t i = 0; i < json_array_size(variants); i++) {
+        const json_t *variant = json_array_get(variants, i);
+        put_variant(writer, variant, json_object_get(variant, "description"), indent, false);
+    }
+    if (!json_is_array(variants) &&
+        !put_alternatives(writer, json_object_get(schema, "type"), false))
+        put_named_type(writer, schema, indent);
+    writer->depth--;
+}
+
+bool harmony_write_tools(const json_t *tools, struct buffer *out, struct error *error)
+{
+    struct writer writer = {.out = out};
+    put(&writer, "# Tools\n\n## functions\n\nnamespace functions {\n\n");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const json_t *function = json_object_get(json_array_get(tools, i), "function");
+        const json_t *parameters = json_object_get(function, "parameters");
+        put_description_lines(&writer, member_text(function, "description"));
+        put_between(&writer, "type ", json_object_get(function, "name"), " = (");
+        if (json_is_object(parameters)) {
+            put(&writer, "_: ");
+            put_type(&writer, parameters, 0);
+        }
+        put(&writer, ") => any;\n\n");
+        if (writer.is_too_deep)
+            return FAIL(error, "tools[%zu]: the parameters are nested more than %d deep", i,
+                        SCHEMA_DEPTH_MAX);
+    }
+    put(&writer, "} // namespace functions");
+    return true;
+}
+
+void harmony_write_answer_format(const json_t *format, struct buffer *out)
+{
+    struct writer writer = {.out = out};
+    struct text name = member_text(format, "name");
+    const json_t *schema = json_object_get(format, "schema");
+    put(&writer, "# Response Formats\n\n## ");
+    buffer_append_text(out, name.length > 0 ? name : text_of("response"));
+    put(&writer, "\n\n");
+    put_description_lines(&writer, member_text(format, "description"));
+    if (schema)
+        put_json(&writer, schema);
+    else
+        put(&writer, "{\"type\":\"object\"}");
+}

@@ -1,0 +1,35 @@
+/* Reading the JSON of a conversation. What is missing, or of another type, reads as empty. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/text.h"
+
+static inline struct text string_text(const json_t *string)
+{
+    return json_is_string(string)
+               ? (struct text){json_string_value(string), json_string_length(string)}
+               : text_of("");
+}
+
+static inline struct text member_text(const json_t *object, const char *key)
+{
+    return string_text(json_object_get(object, key));
+}
+
+static inline bool member_is(const json_t *object, const char *key, const char *value)
+{
+    return text_equal(member_text(object, key), text_of(value));
+}
+
+static inline bool is_instruction(const json_t *message)
+{
+    return member_is(message, "role", "system") || member_is(message, "role", "developer");
+}
+
+/* A call's arguments as the client has them, or "{}" if that is nothing. */
+static inline struct text call_arguments(const json_t *call)
+{
+    struct text arguments = member_text(json_object_get(call, "function"), "arguments");
+    return strspn(arguments.data, " \t\r\n") == arguments.length ? text_of("{}") : arguments;
+}

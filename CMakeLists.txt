@@ -15,6 +15,7 @@ find_package(Threads REQUIRED)
 
 # One library a folder. Includes and links point down this list, never up.
 add_subdirectory(server)
+add_subdirectory(client)
 add_subdirectory(scheduler)
 add_subdirectory(kvcache)
 add_subdirectory(model)

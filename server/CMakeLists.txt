@@ -35,5 +35,5 @@ target_link_libraries(sluice_server PUBLIC sluice_scheduler sluice_tokenizer slu
                       sluice_json_file PkgConfig::LIBUV llhttp::llhttp PRIVATE PkgConfig::CURL)
 
 add_executable(sluice main.c)
-target_link_libraries(sluice PRIVATE sluice_server)
+target_link_libraries(sluice PRIVATE sluice_server sluice_client)
 install(TARGETS sluice)

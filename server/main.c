@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "client/bench.h"
 #include "server/health.h"
 #include "server/options.h"
 #include "server/serve.h"
@@ -18,6 +19,23 @@ static bool has_argument(char *const *arguments, const char *wanted)
 static int report(const struct error *error, int status)
 {
     log_line("sluice: %s", error->message);
+    return status;
+}
+
+static int run_bench(char **arguments)
+{
+    if (has_argument(arguments, "--help") || has_argument(arguments, "-h")) {
+        bench_options_print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    struct error error;
+    struct bench_options options;
+    int status;
+    if (!bench_options_parse(&options, arguments, environ, &error))
+        status = report(&error, EXIT_USAGE);
+    else if (!bench(&options, &status, &error))
+        status = report(&error, EXIT_FAILURE);
+    bench_options_free(&options);
     return status;
 }
 
@@ -39,6 +57,7 @@ int main(int argc, char **argv)
         options_print_help(stderr);
         return EXIT_USAGE;
     }
+    if (strcmp(argv[1], "bench") == 0) return run_bench(argv + 2);
     if (strcmp(argv[1], "health") == 0) return run_health(argv + 2);
     if (has_argument(argv, "--help") || has_argument(argv, "-h")) {
         options_print_help(stdout);

@@ -54,6 +54,7 @@ void options_hide_keys(char **arguments)
 void options_print_help(FILE *file)
 {
     fputs("Usage: sluice serve MODEL [OPTION]...\n"
+          "       sluice bench [OPTION]...\n"
           "       sluice health [OPTION]...\n"
           "       sluice --help | --version\n\n"
           "Serves MODEL, a folder or a Hugging Face name, over an OpenAI-compatible API.\n\n",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from bench_runs import Bench
 from sluice_server import Server, serve
 
 pytest.register_assert_rewrite("clients")
@@ -41,6 +42,11 @@ def server(binary: Path) -> Iterator[Server]:
         binary, TINY_LLAMA, "--device=cpu", "--served-model-name", "tiny", "alias"
     ) as running:
         yield running
+
+
+@pytest.fixture
+def bench(binary: Path, tmp_path: Path) -> Bench:
+    return Bench(binary, tmp_path)
 
 
 @pytest.fixture

@@ -1,0 +1,168 @@
+#include "client/dataset.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "client/json_values.h"
+
+enum {
+    READ_BYTES = 1024 * 1024,
+    MAX_FILE_BYTES = 2000 * 1000 * 1000, /* jansson's positions are ints */
+    BYTES_PER_TOKEN = 4,                 /* in English; there is no tokenizer here */
+    /* vLLM leaves out the ShareGPT conversations that are longer than these. */
+    MAX_SHAREGPT_PROMPT_TOKENS = 1024,
+    MAX_SHAREGPT_TOKENS = 2048,
+};
+
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
+struct reader {
+    const struct bench_options *options;
+    json_t *prompts;
+    size_t skipped_count;
+};
+
+static bool read_file(const char *path, struct buffer *bytes, struct error *error)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file) return FAIL(error, "%s", strerror(errno));
+    while (!feof(file) && !ferror(file) && bytes->length <= MAX_FILE_BYTES) {
+        char *space = buffer_extend(bytes, READ_BYTES);
+        if (!space) break;
+        bytes->length -= READ_BYTES - fread(space, 1, READ_BYTES, file);
+    }
+    bool ok = !ferror(file) || FAIL(error, "%s", strerror(errno));
+    fclose(file);
+    if (bytes->length > MAX_FILE_BYTES) return FAIL(error, "over the limit of 2 GB");
+    return ok && (!bytes->failed || FAIL_NO_MEMORY(error));
+}
+
+static bool add_prompt(struct reader *reader, json_t *prompt, json_int_t max_tokens,
+                       struct error *error)
+{
+    json_t *entry = json_pack("{sO sI}", "prompt", prompt, "max_tokens", max_tokens);
+    return json_array_append_new(reader->prompts, entry) == 0 || FAIL_NO_MEMORY(error);
+}
+
+static json_t *either(const json_t *object, const char *key, const char *other_key)
+{
+    json_t *value = json_object_get(object, key);
+    return value && !json_is_null(value) ? value : json_object_get(object, other_key);
+}
+
+static bool is_user_turn(const json_t *turn)
+{
+    struct text speaker = text_in(either(turn, "from", "role"));
+    return text_equal(speaker, text_of("human")) || text_equal(speaker, text_of("user"));
+}
+
+static size_t estimate_tokens(const json_t *text)
+{
+    return DIVIDE_UP(json_string_length(text), BYTES_PER_TOKEN);
+}
+
+/* The prompt is the user's first turn, and the next turn gives the length of the reply. */
+static bool read_conversation(struct reader *reader, const json_t *turns, struct error *error)
+{
+    size_t first = 0;
+    while (first < json_array_size(turns) && !is_user_turn(json_array_get(turns, first)))
+        first++;
+    json_t *prompt = either(json_array_get(turns, first), "value", "content");
+    size_t prompt_tokens = estimate_tokens(prompt);
+    size_t reply_tokens = reader->options->sharegpt_output_length;
+    bool is_too_long = prompt_tokens > MAX_SHAREGPT_PROMPT_TOKENS;
+    if (reply_tokens == 0) {
+        reply_tokens =
+            estimate_tokens(either(json_array_get(turns, first + 1), "value", "content"));
+        is_too_long |= prompt_tokens + reply_tokens > MAX_SHAREGPT_TOKENS;
+    }
+    if (prompt_tokens > 0 && reply_tokens > 0 && !is_too_long)
+        return add_prompt(reader, prompt, (json_int_t)reply_tokens, error);
+    reader->skipped_count++;
+    return true;
+}
+
+static bool read_record(struct reader *reader, const json_t *record, struct error *error)
+{
+    const json_t *turns = either(record, "conversations", "conversation");
+    if (json_is_array(turns)) return read_conversation(reader, turns, error);
+
+    bool is_chat = reader->options->is_chat;
+    json_t *prompt =
+        is_chat ? either(record, "messages", "prompt") : either(record, "prompt", "messages");
+    const json_t *first = json_array_get(prompt, 0);
+    if (json_is_object(first) && !is_chat)
+        return FAIL(error, "messages need --backend openai-chat");
+    if (json_is_integer(first) && is_chat)
+        return FAIL(error, "a chat request cannot hold token ids");
+    if (json_string_length(prompt) == 0 && !json_is_object(first) && !json_is_integer(first))
+        return FAIL(error, "no \"prompt\", \"messages\" or \"conversations\" with anything in it");
+
+    const json_t *length = either(record, "output_tokens", "max_tokens");
+    if (!length || json_is_null(length))
+        return add_prompt(reader, prompt, reader->options->custom_output_length, error);
+    double count = json_number_value(length); /* pandas writes 12.0 in a column that has gaps */
+    if (!(count >= 1 && count <= INT32_MAX && count == floor(count)))
+        return FAIL(error, "\"output_tokens\" or \"max_tokens\" must be a whole number above 0");
+    return add_prompt(reader, prompt, (json_int_t)count, error);
+}
+
+/* Moves `*position` past the object there, or on a failure to its place. */
+static bool read_object(struct reader *reader, struct text file, size_t *position,
+                        struct error *error)
+{
+    if (file.data[*position] != '{') return FAIL(error, "a JSON object should start here");
+    json_error_t fault;
+    json_t *record = json_loadb(file.data + *position, file.length - *position,
+                                JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &fault);
+    bool ok =
+        record ? read_record(reader, record, error) : FAIL(error, "not valid JSON: %s", fault.text);
+    if (ok) *position += (size_t)fault.position;
+    json_decref(record);
+    return ok;
+}
+
+static size_t line_at(struct text file, size_t position)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < position; i++)
+        line += file.data[i] == '\n';
+    return line;
+}
+
+/* An array is read an object at a time, as lines are, so that it is never in memory as a tree. */
+static bool read_objects(struct reader *reader, struct text file, struct error *error)
+{
+    static const char BETWEEN_OBJECTS[] = " \t\r\n,[]";
+    if (memchr(file.data, '\0', MIN(file.length, sizeof(uint32_t))))
+        return FAIL(error, "not UTF-8 text; if it is UTF-16 or compressed, save it as plain UTF-8");
+    for (size_t position = 0; position < file.length;) {
+        struct text rest = {file.data + position, file.length - position};
+        if (text_starts_with(rest, text_of(BYTE_ORDER_MARK))) {
+            position += strlen(BYTE_ORDER_MARK);
+        } else if (memchr(BETWEEN_OBJECTS, *rest.data, strlen(BETWEEN_OBJECTS))) {
+            position++;
+        } else if (!read_object(reader, file, &position, error)) {
+            error_prefix(error, "line %zu", line_at(file, position));
+            return false;
+        }
+    }
+    return true;
+}
+
+json_t *dataset_read(const struct bench_options *options, struct error *error)
+{
+    struct reader reader = {options, json_array(), 0};
+    struct buffer file = {0};
+    bool ok = read_file(options->dataset_path, &file, error) &&
+              read_objects(&reader, buffer_text(&file), error);
+    buffer_free(&file);
+    if (ok && reader.skipped_count > 0)
+        log_line("left out %zu conversations that are too long, or lack a prompt or a reply",
+                 reader.skipped_count);
+    if (ok && json_array_size(reader.prompts) > 0) return reader.prompts;
+    if (ok) error_set(error, "holds no prompts");
+    error_prefix(error, "%s", options->dataset_path);
+    json_decref(reader.prompts);
+    return NULL;
+}

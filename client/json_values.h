@@ -1,0 +1,38 @@
+/* Conversions between jansson's values and ours. */
+#pragma once
+
+#include <jansson.h>
+#include <math.h>
+
+#include "base/utf8.h"
+
+/* Empty unless `value` is a string. */
+static inline struct text text_in(const json_t *value)
+{
+    if (!json_is_string(value)) return text_of("");
+    return (struct text){json_string_value(value), json_string_length(value)};
+}
+
+/* NaN unless `object` has a number under `key`. */
+static inline double number_in(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+static inline json_t *number_or_null(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+/* What is not UTF-8 becomes U+FFFD. NULL if memory ran out. */
+static inline json_t *string_of(struct text bytes)
+{
+    struct utf8_decoder decoder = {0};
+    struct buffer valid = {0};
+    utf8_decode(&decoder, bytes, &valid);
+    utf8_finish(&decoder, &valid);
+    json_t *string = valid.failed ? NULL : json_stringn(buffer_text(&valid).data, valid.length);
+    buffer_free(&valid);
+    return string;
+}

@@ -1,0 +1,104 @@
+#include "client/result_files.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "client/json_values.h"
+#include "client/report.h"
+
+enum { SIGNIFICANT_DIGITS = 10 };
+
+static bool fail_on_file(const char *path, struct error *error)
+{
+    return FAIL(error, "%s: %s", path, strerror(errno));
+}
+
+/* Leaves the file as it was, or absent. */
+static bool check_writable(const char *path, struct error *error)
+{
+    struct stat status;
+    bool is_new = lstat(path, &status) != 0;
+    FILE *file = fopen(path, "a");
+    if (!file) return fail_on_file(path, error);
+    fclose(file);
+    if (is_new) unlink(path);
+    return true;
+}
+
+static bool choose_json_path(struct result_files *files, const struct bench_options *options,
+                             struct error *error)
+{
+    char dated[sizeof "bench-YYYYMMDD-HHMMSS.json"];
+    time_t now = time(NULL);
+    struct tm local;
+    strftime(dated, sizeof dated, "bench-%Y%m%d-%H%M%S.json", localtime_r(&now, &local));
+    const char *name = options->result_filename ? options->result_filename : dated;
+    const char *folder = name[0] == '/' ? NULL : options->result_folder;
+    if (folder && mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)
+        return fail_on_file(folder, error);
+    int length = snprintf(files->json_path, sizeof files->json_path, "%s%s%s", folder ? folder : "",
+                          folder ? "/" : "", name);
+    return (size_t)length < sizeof files->json_path || FAIL(error, "the result's path is too long");
+}
+
+bool result_files_prepare(struct result_files *files, const struct bench_options *options,
+                          struct error *error)
+{
+    *files = (struct result_files){.report_path = options->report_path};
+    if (files->report_path && !check_writable(files->report_path, error)) return false;
+    return !options->save_result ||
+           (choose_json_path(files, options, error) && check_writable(files->json_path, error));
+}
+
+static void write_json(const json_t *value, FILE *file)
+{
+    json_dumpf(value, file, JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
+    fputc('\n', file);
+}
+
+static bool write_file(const char *path, void (*write_value)(const json_t *, FILE *),
+                       const json_t *value, struct error *error)
+{
+    FILE *file = fopen(path, "w");
+    if (!file) return fail_on_file(path, error);
+    write_value(value, file);
+    bool is_written = !ferror(file);
+    return (fclose(file) == 0 && is_written) || fail_on_file(path, error);
+}
+
+bool result_files_write(const struct result_files *files, const json_t *results, bool is_list,
+                        struct error *error)
+{
+    const json_t *saved = is_list ? results : json_array_get(results, 0);
+    return (!files->json_path[0] || write_file(files->json_path, write_json, saved, error)) &&
+           (!files->report_path || write_file(files->report_path, report_write, results, error));
+}
+
+static bool add_saved_run(json_t *run, const char *path, json_t *results, struct error *error)
+{
+    if (isnan(number_in(run, "output_throughput")))
+        return FAIL(error, "%s: not a result of sluice bench or vllm bench serve", path);
+    bool has_label = json_is_string(json_object_get(run, "label")) ||
+                     json_object_set_new(run, "label", string_of(text_of(basename(path)))) == 0;
+    return (has_label && json_array_append(results, run) == 0) || FAIL_NO_MEMORY(error);
+}
+
+bool result_files_read(struct text path_text, json_t *results, struct error *error)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)path_text.length, path_text.data);
+    FILE *file = fopen(path, "rb");
+    if (!file) return fail_on_file(path, error);
+    json_error_t fault;
+    json_t *saved = json_loadf(file, JSON_ALLOW_NUL, &fault);
+    fclose(file);
+    if (!saved)
+        return FAIL(error, "%s: not valid JSON at line %d: %s", path, fault.line, fault.text);
+    bool ok = json_array_size(saved) > 0 || add_saved_run(saved, path, results, error);
+    for (size_t i = 0; ok && i < json_array_size(saved); i++)
+        ok = add_saved_run(json_array_get(saved, i), path, results, error);
+    json_decref(saved);
+    return ok;
+}

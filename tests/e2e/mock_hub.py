@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 MODEL = "org/tiny"
 PAGE_SIZE = 3
+SLOW_PIECES = 20
 
 
 @dataclass
@@ -20,12 +22,13 @@ class Reply:
     cut_at: int | None = None  # close the connection after this many bytes of the body
     hold: threading.Event | None = None  # wait for this at `cut_at` instead, then send the rest
     announce_length: bool = True
+    spread_over_s: float = 0  # send the body in pieces, over so long a time
 
 
 class Hub(ThreadingHTTPServer):
-    def __init__(self, files):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, files, address):
+        super().__init__(address, Handler)
+        self.url = f"http://{address[0]}:{self.server_port}"
         self.files = files
         self.revisions = {"main": "a" * 40}
         self.overrides = {}  # by file name: fields that replace those in the listing
@@ -98,7 +101,11 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in (reply.headers | length).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(reply.body[: reply.cut_at])
+        body = reply.body[: reply.cut_at]
+        for piece in range(SLOW_PIECES):
+            start, end = (len(body) * edge // SLOW_PIECES for edge in (piece, piece + 1))
+            self.wfile.write(body[start:end])
+            time.sleep(reply.spread_over_s / SLOW_PIECES)
         if reply.hold and reply.hold.wait(60):
             self.wfile.write(reply.body[reply.cut_at :])
 
@@ -107,8 +114,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def running_hub(files):
-    with Hub(files) as hub:
+def running_hub(files, address=("127.0.0.1", 0)):
+    with Hub(files, address) as hub:
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield hub

@@ -194,6 +194,16 @@ def test_a_cut_transfer_resumes_and_a_busy_hub_is_asked_again(user, hub):
     assert user.snapshot()[WEIGHTS] == hub.files[WEIGHTS]
 
 
+def test_a_slow_transfer_goes_on_and_one_that_stalls_is_resumed(user, hub):
+    user.env["HF_HUB_DOWNLOAD_TIMEOUT"] = "1"
+    hub.fail("/tokenizer.json", {"spread_over_s": 2})
+    hub.fail(WEIGHTS, {"cut_at": 0, "hold": threading.Event()})
+    assert "too slow" in user.start()
+    assert hub.ranges_asked("tokenizer.json") == [None]
+    assert len(hub.ranges_asked(WEIGHTS)) == 2
+    assert user.snapshot()[WEIGHTS] == hub.files[WEIGHTS]
+
+
 def test_a_hub_that_cannot_resume_starts_over(user, hub):
     hub.fail(WEIGHTS, {"cut_at": CUT}, {"status": 200, "body": hub.files[WEIGHTS], "headers": {}})
     user.start()
@@ -263,6 +273,21 @@ def test_the_token_goes_to_the_hub_and_nowhere_else(user, hub, source):
     assert {headers["Authorization"] for _, headers in hub.requests} == {f"Bearer {TOKEN}"}
     assert [headers["Authorization"] for _, headers in storage.requests] == [None, None]
     assert user.snapshot()[WEIGHTS] == hub.files[WEIGHTS]
+
+
+def test_the_token_does_not_follow_to_another_host_on_the_same_port(user, hub):
+    user.env["HF_TOKEN"] = TOKEN
+    with running_hub(hub.files, ("127.0.0.2", hub.server_port)) as storage:
+        moved = f"{storage.url}/{MODEL}/resolve/moved/{WEIGHTS}"
+        hub.fail(WEIGHTS, {"status": 302, "headers": {"Location": moved}})
+        user.start()
+    assert [headers["Authorization"] for _, headers in storage.requests] == [None]
+
+
+def test_endless_redirects_are_given_up(user, hub):
+    again = {"status": 302, "headers": {"Location": f"/{MODEL}/resolve/again/{WEIGHTS}"}}
+    hub.fail(WEIGHTS, *[again] * 20)
+    assert "redirects" in user.refusal()
 
 
 def test_a_token_cannot_add_a_header(user, hub):

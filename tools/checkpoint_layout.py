@@ -1,37 +1,17 @@
 """The names and shapes of the tensors that a config.json implies, as checkpoints are published."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 MXFP4_GROUP = 32
+FAMILY_SOURCE = Path(__file__).resolve().parents[1] / "model/family.c"
 
 Settings = dict[str, Any]
-
-# transformers' defaults for the keys that decide shapes. model/family.c has all of them.
-SIZE_KEYS = (
-    "vocab_size",
-    "num_hidden_layers",
-    "hidden_size",
-    "intermediate_size",
-    "num_attention_heads",
-    "num_key_value_heads",
-    "head_dim",
-)
-DEFAULT_SIZES = {
-    "gpt_oss": (201088, 36, 2880, 2880, 64, 8, 64),
-    "llama": (32000, 32, 4096, 11008, 32, None, None),
-    "mistral": (32000, 32, 4096, 14336, 32, 8, None),
-    "qwen2": (151936, 32, 4096, 22016, 32, 32, None),
-    "qwen3": (151936, 32, 4096, 22016, 32, 32, 128),
-    "qwen3_moe": (151936, 24, 2048, 6144, 32, 4, None),
-    "gemma2": (256000, 26, 2304, 9216, 8, 4, 256),
-    "gemma3_text": (262208, 26, 2304, 9216, 8, 4, 256),
-    "gemma3": (262208, 26, 2304, 9216, 8, 4, 256),
-}
-DEFAULT_EXPERTS = 128
-DEFAULT_MOE_INTERMEDIATE_SIZE = 768
 
 
 class Content(Enum):
@@ -49,22 +29,34 @@ class Tensor:
     content: Content = Content.BF16
 
 
+def family_defaults() -> dict[str, Settings]:
+    """By model type, the keys that sluice reads and their defaults, from the JSON in its table."""
+    source = FAMILY_SOURCE.read_text()
+    literal = r"STRINGIZE\((\{.*?\})\)"
+    named = dict(re.findall(rf"(\w+)\[\] = {literal}", source, re.DOTALL))
+    entry = rf'\.model_type = "(\w+)".*?\.defaults = (?:{literal}|(\w+))'
+    return {
+        family: json.loads(named["COMMON_DEFAULTS"]) | json.loads(own or named[name])
+        for family, own, name in re.findall(entry, source, re.DOTALL)
+    }
+
+
 def text_settings(config: Settings) -> Settings:
     """The text model's settings with their defaults. Raises ValueError if it is not supported."""
-    family = config.get("model_type")
-    if family not in DEFAULT_SIZES:
+    family = config.get("model_type", "")
+    defaults = family_defaults().get(family)
+    if defaults is None:
         raise ValueError(f"model_type {family!r} is not supported")
     method = (config.get("quantization_config") or {}).get("quant_method")
     if method and (family, method) != ("gpt_oss", "mxfp4"):
         raise ValueError(f"quantization_config ({method}) is not supported")
-    settings: Settings = dict(zip(SIZE_KEYS, DEFAULT_SIZES[family], strict=True))
-    settings["attention_bias"] = family == "gpt_oss"
-    settings |= config.get("text_config", {}) if family == "gemma3" else config
+    given = config.get("text_config", {}) if family == "gemma3" else config
+    settings: Settings = {key: given.get(key, default) for key, default in defaults.items()}
     heads = settings["num_attention_heads"]
     return settings | {
         "model_type": family,
         "mxfp4": method is not None,
-        "tie_word_embeddings": config.get("tie_word_embeddings", family.startswith("gemma")),
+        "tie_word_embeddings": config.get("tie_word_embeddings", settings["tie_word_embeddings"]),
         "num_key_value_heads": settings["num_key_value_heads"] or heads,
         "head_dim": settings["head_dim"] or settings["hidden_size"] // heads,
     }
@@ -84,7 +76,7 @@ def norm(settings: Settings, module: str, width: int) -> Tensor:
 def attention(settings: Settings, module: str) -> Iterator[Tensor]:
     family, hidden, head = settings["model_type"], settings["hidden_size"], settings["head_dim"]
     query, kv = settings["num_attention_heads"] * head, settings["num_key_value_heads"] * head
-    has_bias = settings["attention_bias"] and family not in ("mistral", "qwen2")
+    has_bias = settings.get("attention_bias", False)
     for name, outputs in (("q_proj", query), ("k_proj", kv), ("v_proj", kv)):
         yield from linear(f"{module}.{name}", outputs, hidden, has_bias or family == "qwen2")
     yield from linear(f"{module}.o_proj", hidden, query, has_bias)
@@ -101,7 +93,7 @@ def dense_mlp(module: str, hidden: int, inner: int, has_bias: bool = False) -> I
 
 
 def gpt_oss_experts(settings: Settings, module: str) -> Iterator[Tensor]:
-    count = settings.get("num_local_experts", DEFAULT_EXPERTS)
+    count = settings["num_local_experts"]
     hidden, inner = settings["hidden_size"], settings["intermediate_size"]
     yield from linear(f"{module}.router", count, hidden, has_bias=True)
     for part, outputs, inputs in (("gate_up", 2 * inner, hidden), ("down", hidden, inner)):
@@ -118,11 +110,10 @@ def gpt_oss_experts(settings: Settings, module: str) -> Iterator[Tensor]:
 def qwen_expert_count(settings: Settings, layer: int) -> int:
     is_dense = (
         settings["model_type"] != "qwen3_moe"
-        or layer in (settings.get("mlp_only_layers") or [])
-        or (layer + 1) % settings.get("decoder_sparse_step", 1) != 0
+        or layer in (settings["mlp_only_layers"] or [])
+        or (layer + 1) % settings["decoder_sparse_step"] != 0
     )
-    count = settings.get("num_local_experts") or settings.get("num_experts", DEFAULT_EXPERTS)
-    return 0 if is_dense else int(count)
+    return 0 if is_dense else int(settings["num_local_experts"] or settings["num_experts"])
 
 
 def mlp(settings: Settings, module: str, layer: int) -> Iterator[Tensor]:
@@ -130,12 +121,12 @@ def mlp(settings: Settings, module: str, layer: int) -> Iterator[Tensor]:
     if family == "gpt_oss":
         yield from gpt_oss_experts(settings, module)
     elif count := qwen_expert_count(settings, layer):
-        inner = settings.get("moe_intermediate_size", DEFAULT_MOE_INTERMEDIATE_SIZE)
+        inner = settings["moe_intermediate_size"]
         yield from linear(f"{module}.gate", count, hidden)
         for expert in range(count):
             yield from dense_mlp(f"{module}.experts.{expert}", hidden, inner)
     else:
-        has_bias = family == "llama" and settings.get("mlp_bias", False)
+        has_bias = settings.get("mlp_bias", False)
         yield from dense_mlp(module, hidden, settings["intermediate_size"], has_bias)
 
 

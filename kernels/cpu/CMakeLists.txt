@@ -10,10 +10,14 @@ function(sluice_simd_build name layer)
   endif()
 endfunction()
 
+# The CUDA module converts weights with it too.
+add_library(sluice_workers STATIC workers.c)
+target_link_libraries(sluice_workers PUBLIC sluice_base Threads::Threads)
+
 add_library(sluice_cpu STATIC attention.c backend.c device.c experts.c forward.c merge.c
-            multiply.c pack.c pages.c sampler.c workers.c)
+            multiply.c pack.c pages.c sampler.c)
 sluice_simd_build(portable kernels/cpu/simd/portable.h)
-target_link_libraries(sluice_cpu PUBLIC sluice_simd_portable sluice_host Threads::Threads)
+target_link_libraries(sluice_cpu PUBLIC sluice_simd_portable sluice_host sluice_workers)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   sluice_simd_build(avx2 kernels/cpu/simd/avx2.h -mavx2 -mfma -mf16c)

@@ -45,10 +45,9 @@ endif()
 enable_language(CUDA)
 
 find_package(CUDAToolkit REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS C)
 
 add_library(sluice_cuda MODULE ${sources} matmul.cu runtime.cu)
-target_link_libraries(sluice_cuda PRIVATE sluice_plan CUDA::cublasLt OpenMP::OpenMP_C)
+target_link_libraries(sluice_cuda PRIVATE sluice_plan CUDA::cublasLt sluice_workers)
 set_target_properties(sluice_cuda PROPERTIES
   OUTPUT_NAME sluice-cuda
   INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR}

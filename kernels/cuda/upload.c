@@ -4,13 +4,14 @@
 
 #include "base/check.h"
 #include "base/resources.h"
+#include "kernels/cpu/workers.h"
 #include "kernels/dtype.h"
 
 enum {
     STAGE_COUNT = 2, /* the host fills one while the other is copied */
     STAGE_BYTES = 16 << 20,
     MOST_THREADS = 8, /* enough to outrun PCIe */
-    BYTES_WORTH_THREADS = 1 << 19,
+    TASK_BYTES = 1 << 18,
 };
 
 struct stage {
@@ -20,7 +21,8 @@ struct stage {
 
 struct uploader {
     struct cuda_device *device;
-    uint32_t head_size, threads;
+    struct workers *workers;
+    uint32_t head_size;
     size_t stage_bytes;
     struct stage stages[STAGE_COUNT];
     uint32_t next_stage;
@@ -81,14 +83,29 @@ static void convert_row(void *to, size_t bytes, enum source_field field, struct 
             dtype_store(to, SLUICE_BF16, i, dtype_load(weight.data, weight.dtype, first + i));
 }
 
+struct conversion {
+    const struct upload *upload;
+    uint32_t head_size;
+    size_t first, count, rows_per_task;
+    char *to;
+};
+
+static void convert_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct conversion *job = context;
+    size_t bytes = upload_row_bytes(job->upload), begin = task * job->rows_per_task;
+    for (size_t i = begin; i < MIN(begin + job->rows_per_task, job->count); i++)
+        convert_row(job->to + i * bytes, bytes, job->upload->field,
+                    find_source(job->upload, job->head_size, job->first + i));
+}
+
 static void convert_rows(const struct uploader *uploader, const struct upload *upload, size_t first,
                          size_t count, char *to)
 {
-    size_t bytes = upload_row_bytes(upload);
-#pragma omp parallel for num_threads(uploader->threads) if (count * bytes > BYTES_WORTH_THREADS)
-    for (size_t i = 0; i < count; i++)
-        convert_row(to + i * bytes, bytes, upload->field,
-                    find_source(upload, uploader->head_size, first + i));
+    size_t rows_per_task = DIVIDE_UP(TASK_BYTES, upload_row_bytes(upload));
+    struct conversion job = {upload, uploader->head_size, first, count, rows_per_task, to};
+    workers_run(uploader->workers, DIVIDE_UP(count, rows_per_task), convert_task, &job);
 }
 
 bool uploader_copy(struct uploader *uploader, const struct upload *upload, void *to)
@@ -129,14 +146,14 @@ struct uploader *uploader_create(struct cuda_device *device, const struct backen
                                               shape->query_heads * shape->head_size);
     uploader->device = device;
     uploader->head_size = shape->head_size;
-    uploader->threads = MIN(threads, MOST_THREADS);
     uploader->stage_bytes = MAX(row_bytes, MIN(row_bytes * shape->hidden_size, STAGE_BYTES));
-    for (uint32_t i = 0; i < STAGE_COUNT; i++)
-        if (!create_stage(device, &uploader->stages[i], uploader->stage_bytes)) {
-            uploader_destroy(uploader);
-            return NULL;
-        }
-    return uploader;
+    uploader->workers = workers_create(MIN(threads, MOST_THREADS), &device->base.error);
+    bool ok = uploader->workers != NULL;
+    for (uint32_t i = 0; ok && i < STAGE_COUNT; i++)
+        ok = create_stage(device, &uploader->stages[i], uploader->stage_bytes);
+    if (ok) return uploader;
+    uploader_destroy(uploader);
+    return NULL;
 }
 
 void uploader_destroy(struct uploader *uploader)
@@ -146,5 +163,6 @@ void uploader_destroy(struct uploader *uploader)
         gpu_free_pinned(uploader->device->gpu, uploader->stages[i].bytes);
         gpu_event_destroy(uploader->device->gpu, uploader->stages[i].copied);
     }
+    if (uploader->workers) workers_free(uploader->workers);
     free(uploader);
 }

@@ -17,9 +17,8 @@ set(kernel_sources ${sources})
 list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 
-find_package(OpenMP REQUIRED COMPONENTS C)
 add_library(sluice_cuda_on_host STATIC ${sources} host/matmul.cpp)
-target_link_libraries(sluice_cuda_on_host PRIVATE sluice_cuda_emulator sluice_plan OpenMP::OpenMP_C)
+target_link_libraries(sluice_cuda_on_host PRIVATE sluice_cuda_emulator sluice_plan sluice_workers)
 
 foreach(test emulator_test ptx_test_on_host)
   add_executable(${test} ${test}.cpp)

@@ -8,14 +8,20 @@
 
 enum { MAX_NAME_BYTES = 64 };
 
-static bool parse_choice(const struct option_spec *spec, const char *value, struct error *error)
+static bool is_one_of(const char *value, const char *words)
 {
-    for (const char *word = spec->placeholder; *word;) {
+    for (const char *word = words; *word;) {
         size_t length = strcspn(word, "|");
         if (text_equal((struct text){word, length}, text_of(value))) return true;
         word += length + (word[length] == '|');
     }
-    return FAIL(error, "'%s' is not one of %s", value, spec->placeholder);
+    return false;
+}
+
+static bool parse_choice(const struct option_spec *spec, const char *value, struct error *error)
+{
+    return is_one_of(value, spec->placeholder) ||
+           FAIL(error, "'%s' is not one of %s", value, spec->placeholder);
 }
 
 /* Commas separate names. vLLM writes some lists as JSON, whose brackets and quotes then do too. */
@@ -121,26 +127,60 @@ static const struct option_spec *find_option(const struct command *command, cons
     return spec;
 }
 
+/* The option's first value, or "" if it has none. `*cursor` is just past `argument`. */
+static const char *take_value(const struct option_spec *spec, const char *argument,
+                              char *const **cursor)
+{
+    const char *equals = strchr(argument, '=');
+    if (equals) return equals + 1;
+    if (spec->kind == OPTION_SWITCH) return is_negated(argument, spec) ? "false" : "true";
+    return is_value(**cursor) ? *(*cursor)++ : "";
+}
+
+/* Shows a value only where some are harmless, as any other may be a secret. */
+static bool check_foreign_value(const struct foreign_flag *flag, const char *value,
+                                struct error *error)
+{
+    bool is_on = true;
+    if (flag->kind == OPTION_SWITCH && !parse_switch(value, &is_on, error)) return false;
+    if (is_on && flag->objection && !flag->harmless_values)
+        return FAIL(error, "not supported: %s", flag->objection);
+    if (!*value) return FAIL(error, "needs a value");
+    return !flag->harmless_values || is_one_of(value, flag->harmless_values) ||
+           FAIL(error, "'%s' is not supported, only %s: %s", value, flag->harmless_values,
+                flag->objection);
+}
+
+static bool read_foreign_flag(const struct command *command, void *options, const char *argument,
+                              char *const **cursor, struct error *error)
+{
+    struct text written = {argument, strcspn(argument, "=")};
+    for (const struct foreign_flag *flag = command->foreign_flags; flag && flag->name; flag++) {
+        struct option_spec spec = {.name = flag->name, .kind = flag->kind};
+        bool is_short = flag->short_name && text_equal(written, text_of(flag->short_name));
+        if (!is_short && !names_option(argument, &spec)) continue;
+        struct name_list *accepted = (void *)((char *)options + command->foreign_names_offset);
+        if (check_foreign_value(flag, take_value(&spec, argument, cursor), error))
+            return name_list_has(accepted, text_of(flag->name)) ||
+                   add_names(accepted, flag->name, error);
+        error_prefix(error, "--%s", flag->name);
+        return false;
+    }
+    return FAIL(error, "unknown option %.*s (see sluice %s --help)", (int)written.length, argument,
+                command->name);
+}
+
 /* Reads the option at `*cursor` with its values, and moves past them. */
 static bool read_option(const struct command *command, void *options, char *const **cursor,
                         struct error *error)
 {
     const char *argument = *(*cursor)++;
     const struct option_spec *spec = find_option(command, argument);
-    const char *equals = strchrnul(argument, '=');
-    if (!spec->name)
-        return FAIL(error, "unknown option %.*s (see sluice %s --help)", (int)(equals - argument),
-                    argument, command->name);
-    const char *value = "";
-    if (*equals)
-        value = equals + 1;
-    else if (spec->kind == OPTION_SWITCH)
-        value = is_negated(argument, spec) ? "false" : "true";
-    else if (is_value(**cursor))
-        value = *(*cursor)++;
+    if (!spec->name) return read_foreign_flag(command, options, argument, cursor, error);
+    const char *value = take_value(spec, argument, cursor);
     bool ok = set_option(command, options, spec, value, error);
     bool is_list = spec->kind == OPTION_NAMES || spec->kind == OPTION_KEYS;
-    while (ok && is_list && !*equals && is_value(**cursor))
+    while (ok && is_list && !strchr(argument, '=') && is_value(**cursor))
         ok = set_option(command, options, spec, *(*cursor)++, error);
     if (!ok) error_prefix(error, "--%s", spec->name);
     return ok;

@@ -29,6 +29,16 @@ struct option_spec {
     const char *help;
 };
 
+/* A flag of another program, which sets nothing here. With no objection any value is accepted.
+ * Otherwise only the harmless ones are, and a switch that is turned off. */
+struct foreign_flag {
+    const char *name;
+    const char *short_name;      /* NULL, or one such as "-tp" */
+    enum option_kind kind;       /* OPTION_STRING or OPTION_SWITCH */
+    const char *harmless_values; /* NULL, or words with '|' between them */
+    const char *objection;
+};
+
 struct command {
     const char *name;
     const struct option_spec *specs; /* ends with an entry that has no name */
@@ -36,6 +46,8 @@ struct command {
     const char *variable_prefix; /* with "SLUICE_", --max-stops is also SLUICE_MAX_STOPS */
     const char *key_variable;    /* where else a key is looked for */
     bool (*add_key)(void *member, const char *key, struct error *error);
+    const struct foreign_flag *foreign_flags; /* NULL, or ends with an entry that has no name */
+    size_t foreign_names_offset;              /* of a struct name_list: those that were accepted */
 };
 
 /* Each option comes from `arguments`, else from its variable in `environment`, else from its

@@ -6,6 +6,7 @@ add_library(sluice_server STATIC
   option_table.c
   options.c
   serve.c
+  vllm_flags.c
   watchdog.c
   api/access.c
   api/api.c

@@ -1,6 +1,7 @@
 #include "server/options.h"
 
 #include "server/option_table.h"
+#include "server/vllm_flags.h"
 
 enum { BUFFERED_PER_LARGEST = 4 }; /* how many of the largest bodies or replies fit by default */
 
@@ -16,6 +17,8 @@ static const struct command SERVE = {
     .variable_prefix = "SLUICE_",
     .key_variable = "VLLM_API_KEY",
     .add_key = add_key,
+    .foreign_flags = VLLM_FLAGS,
+    .foreign_names_offset = offsetof(struct options, vllm_flags),
 };
 
 static bool derive_the_rest(struct options *options, struct error *error)
@@ -42,6 +45,7 @@ bool options_parse(struct options *options, char *const *arguments, char *const 
                    struct error *error)
 {
     *options = (struct options){0};
+    options->api.seed = NO_SEED;
     return command_parse(&SERVE, options, arguments, environment, error) &&
            derive_the_rest(options, error);
 }
@@ -61,6 +65,7 @@ void options_print_help(FILE *file)
           file);
     command_print_options(&SERVE, file);
     fputs("\nEach option is also read from a variable: SLUICE_MAX_MODEL_LEN for --max-model-len.\n"
-          "Counts and sizes take a suffix: 1k is 1000 and 1K is 1024; likewise m, g and t.\n",
+          "Counts and sizes take a suffix: 1k is 1000 and 1K is 1024; likewise m, g and t.\n"
+          "vLLM's other common flags are accepted if they would change nothing, or else refused.\n",
           file);
 }

@@ -12,11 +12,12 @@
 
 /* Strings are borrowed from the arguments and the environment. */
 struct options {
-    const char *model, *revision, *load_format, *generation_config;
+    const char *model, *revision, *download_dir, *load_format, *generation_config;
     const char *host;
     uint32_t port;
     uint64_t step_timeout_ms, shutdown_timeout_ms;
     bool enable_prefix_caching;
+    struct name_list vllm_flags;  /* those given that change nothing here */
     struct engine_options engine; /* all but `folder` */
     struct http_limits http;
     struct api_settings api;

@@ -128,7 +128,8 @@ static void exit_at_once(int number)
 static bool load(struct server *server, struct error *error)
 {
     const struct options *options = server->options;
-    struct hub_request wanted = {options->model, options->revision, options->engine.dummy_weights};
+    struct hub_request wanted = {options->model, options->revision, options->engine.dummy_weights,
+                                 options->download_dir};
     char *folder = hub_resolve(&wanted, error);
     if (!folder) return false;
     struct engine_options engine_options = options->engine;
@@ -159,6 +160,18 @@ static void announce_defaults(const struct served_model *model)
              sampling->repetition_penalty, more);
 }
 
+static void announce_vllm_flags(const struct name_list *flags)
+{
+    struct buffer names = {0};
+    for (uint32_t i = 0; i < flags->count; i++) {
+        buffer_append_text(&names, text_of(" --"));
+        buffer_append_text(&names, flags->names[i]);
+    }
+    if (names.length > 0)
+        log_line("accepted, and without effect here:%.*s", (int)names.length, names.data);
+    buffer_free(&names);
+}
+
 static void announce(const struct server *server)
 {
     const struct engine_info *info = server->model.info;
@@ -170,6 +183,7 @@ static void announce(const struct server *server)
              (double)info->cache_bytes / (1 << 20), info->cache_tokens, info->max_model_len,
              info->max_num_seqs);
     announce_defaults(&server->model);
+    announce_vllm_flags(&server->options->vllm_flags);
     log_line("listening on %s", http_listener_url(server->listener));
 }
 

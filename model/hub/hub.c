@@ -158,7 +158,7 @@ static bool fill_cache(struct job *job, struct error *error)
 {
     if (!cache_is_safe_path(job->revision))
         return FAIL(error, "\"%s\" is not a branch, tag or commit", job->revision);
-    if (!hub_settings_read(&job->settings, error)) return false;
+    if (!hub_settings_read(&job->settings, job->request->cache, error)) return false;
     job->cache = cache_open(job->settings.cache, job->request->model, job->revision);
     enum coverage coverage = cache_coverage(job);
     if (coverage == LACKS_FILES && job->settings.offline)

@@ -78,7 +78,7 @@ static bool read_endpoint(char endpoint[SETTING_BYTES], struct error *error)
     return true;
 }
 
-bool hub_settings_read(struct hub_settings *settings, struct error *error)
+bool hub_settings_read(struct hub_settings *settings, const char *cache, struct error *error)
 {
     const char *timeout = variable("HF_HUB_DOWNLOAD_TIMEOUT", NULL);
     long timeout_s = timeout ? strtol(timeout, NULL, 10) : DEFAULT_STALL_TIMEOUT_S;
@@ -87,7 +87,8 @@ bool hub_settings_read(struct hub_settings *settings, struct error *error)
         .stall_timeout_s = MIN(MAX(timeout_s, 1), STALL_TIMEOUT_MAX_S),
         .offline = is_true(variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")),
     };
-    if (!locate(settings->cache, variable("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "/hub"))
+    if (!cache) cache = variable("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE");
+    if (!locate(settings->cache, cache, "/hub"))
         return FAIL(error, "there is no usable path for the download cache: set HF_HOME");
     return read_endpoint(settings->endpoint, error) && read_token(settings->token, error);
 }

@@ -14,4 +14,6 @@ struct hub_settings {
     bool offline;
 };
 
-MUST_USE bool hub_settings_read(struct hub_settings *settings, struct error *error);
+/* `cache`, unless it is NULL, stands in for HF_HUB_CACHE. */
+MUST_USE bool hub_settings_read(struct hub_settings *settings, const char *cache,
+                                struct error *error);

@@ -50,6 +50,13 @@ static uint64_t next_random(struct api *api)
     return random_bits(api->random_key, api->random_count++);
 }
 
+/* Apart from the ids, which must differ between servers and which probes use up too. */
+static uint64_t next_seed(struct api *api)
+{
+    uint32_t seed = api->settings->seed;
+    return seed == NO_SEED ? next_random(api) : random_bits(seed, api->seed_count++);
+}
+
 static const struct route *find_route(const char *path)
 {
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++)
@@ -96,7 +103,7 @@ static bool start_post(struct api *api, struct call *call, const struct route *r
     if (api->jobs.count + api->replies.open_count >= limit)
         return REFUSE_WITH(refusal, 429, NULL, NULL, "the server has its limit of %u requests",
                            limit);
-    jobs_start(&api->jobs, route, call, body, next_random(api));
+    jobs_start(&api->jobs, route, call, body, next_seed(api));
     return true;
 }
 

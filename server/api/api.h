@@ -9,7 +9,7 @@ struct api {
     struct jobs jobs;
     struct replies replies;
     const char *refusing; /* why every request gets 503, or NULL */
-    uint64_t random_key, random_count;
+    uint64_t random_key, random_count, seed_count;
     uint64_t dropped_log_lines;
 };
 

@@ -116,6 +116,13 @@ def test_a_cached_model_starts_without_a_request(user, hub):
     assert hub.requests == []
 
 
+def test_a_download_folder_stands_in_for_the_cache(user, tmp_path):
+    user.env["HF_HUB_CACHE"] = str(tmp_path / "unused")
+    user.start("--download-dir", str(tmp_path / "chosen"))
+    assert (tmp_path / "chosen/models--org--tiny/refs/main").exists()
+    assert not (tmp_path / "unused").exists()
+
+
 def test_the_index_decides_which_shards_are_fetched(user, hub, shards):
     user.start()
     assert set(user.snapshot()) == {*SMALL_FILES, INDEX, *shards}

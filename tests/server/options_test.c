@@ -109,6 +109,37 @@ static void vllm_spellings_are_understood(void **state)
     assert_int_equal(options.engine.kv_cache_memory_bytes, 8ull << 30);
 }
 
+static void flags_of_vllm_that_change_nothing_are_accepted_and_listed_once(void **state)
+{
+    (void)state;
+    struct options options =
+        parsed(LIST("--trust_remote_code", "m", "-tp", "1", "--tensor-parallel-size=1", "-pp=1",
+                    "--dtype", "bfloat16", "--no-enable-lora", "--block-size", "16", "--port", "1"),
+               NOTHING);
+    assert_string_equal(options.model, "m");
+    assert_int_equal(options.port, 1);
+    assert_names(&options.vllm_flags,
+                 LIST("trust-remote-code", "tensor-parallel-size", "pipeline-parallel-size",
+                      "dtype", "enable-lora", "block-size"));
+}
+
+static void flags_of_vllm_that_would_change_something_are_refused_with_the_reason(void **state)
+{
+    (void)state;
+    assert_refused(
+        LIST("m", "-tp", "2"), NOTHING,
+        "--tensor-parallel-size: '2' is not supported, only 1: sluice runs a model on one");
+    assert_refused(LIST("m", "-tp", "1", "-tp=16"), NOTHING, "'16' is not supported");
+    assert_refused(LIST("m", "--kv-cache-dtype=fp8"), NOTHING, "the KV cache is bfloat16");
+    assert_refused(LIST("m", "--tool-call-parser", "mistral"), NOTHING, "form of tool call");
+    assert_refused(LIST("m", "--enable-lora"), NOTHING, "--enable-lora: not supported");
+    assert_refused(LIST("m", "--ssl-keyfile", "false"), NOTHING, "TLS");
+    assert_refused(LIST("m", "-sc", "{}"), NOTHING, "--speculative-config: not supported");
+    assert_refused(LIST("m", "--hf-token"), NOTHING, "set HF_TOKEN");
+    assert_refused(LIST("m", "--block-size"), NOTHING, "--block-size: needs a value");
+    assert_refused(LIST("m", "--enforce-eager=maybe"), NOTHING, "not true or false");
+}
+
 static void lengths_take_suffixes_and_auto(void **state)
 {
     (void)state;
@@ -157,7 +188,7 @@ static void a_mistake_is_named(void **state)
     assert_refused(LIST("m", "extra"), NOTHING, "'extra'");
     assert_refused(LIST("m", "--model", "n"), NOTHING, "not both");
     assert_refused(LIST("m", "--portal=secret"), NOTHING, "unknown option --portal (");
-    assert_refused(LIST("m", "-tp", "2"), NOTHING, "unknown option -tp");
+    assert_refused(LIST("m", "-tpx", "2"), NOTHING, "unknown option -tpx");
     assert_refused(LIST("m", "--host", "--port", "1"), NOTHING, "--host: needs a value");
     assert_refused(LIST("m", "--device", "cp"), NOTHING, "auto|cpu|cuda");
     assert_refused(LIST("m", "--gpu-memory-utilization", "90"), NOTHING, "to 1");
@@ -176,6 +207,8 @@ int main(void)
         cmocka_unit_test(keys_come_from_arguments_or_else_our_variable_or_else_that_of_vllm),
         cmocka_unit_test(hiding_keys_leaves_the_other_arguments),
         cmocka_unit_test(vllm_spellings_are_understood),
+        cmocka_unit_test(flags_of_vllm_that_change_nothing_are_accepted_and_listed_once),
+        cmocka_unit_test(flags_of_vllm_that_would_change_something_are_refused_with_the_reason),
         cmocka_unit_test(lengths_take_suffixes_and_auto),
         cmocka_unit_test(arguments_beat_variables_which_beat_defaults),
         cmocka_unit_test(memory_limits_adapt_to_each_other),

@@ -1,0 +1,106 @@
+#include "server/vllm_flags.h"
+
+#define ONE_DEVICE "sluice runs a model on one device; start a server for each GPU"
+#define NO_SPECULATION "sluice has no speculative decoding"
+#define NO_LORA "sluice has no LoRA; merge the adapter into the weights"
+#define NO_TLS "sluice speaks plain HTTP; put a proxy that has TLS in front of it"
+#define NO_PLUGINS "sluice runs no Python"
+#define NO_OFFLOADING "the weights and the KV cache stay on their device"
+#define ONLY_GENERATION "sluice only generates text"
+#define OWN_TOKENIZER "sluice reads the model's own tokenizer.json"
+#define OWN_CONFIG "sluice reads the model's own config.json; serve a changed copy of its folder"
+#define FIXED_CORS "only the origins can be chosen, with --allowed-origins"
+
+const struct foreign_flag VLLM_FLAGS[] = {
+    /* What sluice always does, and the tuning of machinery that it does not have. */
+    {"async-scheduling", .kind = OPTION_SWITCH},
+    {"attention-backend", .kind = OPTION_STRING},
+    {"api-server-count", .kind = OPTION_STRING},
+    {"block-size", .kind = OPTION_STRING},
+    {"compilation-config", .short_name = "-cc"},
+    {"disable-custom-all-reduce", .kind = OPTION_SWITCH},
+    {"disable-fastapi-docs", .kind = OPTION_SWITCH},
+    {"disable-log-requests", .kind = OPTION_SWITCH},
+    {"disable-log-stats", .kind = OPTION_SWITCH},
+    {"disable-uvicorn-access-log", .kind = OPTION_SWITCH},
+    {"distributed-executor-backend", .kind = OPTION_STRING},
+    {"enable-auto-tool-choice", .kind = OPTION_SWITCH},
+    {"enable-chunked-prefill", .kind = OPTION_SWITCH},
+    {"enable-expert-parallel", "-ep", .kind = OPTION_SWITCH},
+    {"enable-log-requests", .kind = OPTION_SWITCH},
+    {"enable-prompt-tokens-details", .kind = OPTION_SWITCH},
+    {"enable-request-id-headers", .kind = OPTION_SWITCH},
+    {"enable-tokenizer-info-endpoint", .kind = OPTION_SWITCH},
+    {"enforce-eager", .kind = OPTION_SWITCH},
+    {"guided-decoding-backend", .kind = OPTION_STRING},
+    {"language-model-only", .kind = OPTION_SWITCH},
+    {"limit-mm-per-prompt", .kind = OPTION_STRING},
+    {"max-cudagraph-capture-size", .kind = OPTION_STRING},
+    {"max-log-len", .kind = OPTION_STRING},
+    {"prefix-caching-hash-algo", .kind = OPTION_STRING},
+    {"scheduling-policy", .kind = OPTION_STRING},
+    {"stream-interval", .kind = OPTION_STRING},
+    {"swap-space", .kind = OPTION_STRING},
+    {"trust-remote-code", .kind = OPTION_SWITCH},
+    {"uvicorn-log-level", .kind = OPTION_STRING},
+
+    /* Harmless with some values. */
+    {"tensor-parallel-size", "-tp", .harmless_values = "1", .objection = ONE_DEVICE},
+    {"pipeline-parallel-size", "-pp", .harmless_values = "1", .objection = ONE_DEVICE},
+    {"data-parallel-size", "-dp", .harmless_values = "1", .objection = ONE_DEVICE},
+    {"dtype", .harmless_values = "auto|bfloat16",
+     .objection = "sluice loads weights of any type as bfloat16"},
+    {"kv-cache-dtype", .harmless_values = "auto|bfloat16", .objection = "the KV cache is bfloat16"},
+    {"tool-call-parser", .harmless_values = "openai|harmony|hermes|llama3_json",
+     .objection = "sluice does not parse that form of tool call"},
+    {"reasoning-parser", .harmless_values = "openai_gptoss|qwen3|deepseek_r1",
+     .objection = "sluice does not parse that form of reasoning"},
+    {"chat-template-content-format", .harmless_values = "auto|string",
+     .objection = "a template gets each message's content as one string"},
+    {"response-role", .harmless_values = "assistant", .objection = "replies are the assistant's"},
+    {"logprobs-mode", .harmless_values = "raw_logprobs",
+     .objection = "logprobs are those of the model's own distribution"},
+    {"runner", .harmless_values = "auto|generate", .objection = ONLY_GENERATION},
+    {"task", .harmless_values = "auto|generate", .objection = ONLY_GENERATION},
+    {"tokenizer-mode", .harmless_values = "auto|hf", .objection = OWN_TOKENIZER},
+    {"config-format", .harmless_values = "auto|hf", .objection = OWN_CONFIG},
+    {"cpu-offload-gb", .harmless_values = "0", .objection = NO_OFFLOADING},
+
+    /* Never harmless, but for a switch that is turned off. */
+    {"speculative-config", "-sc", .objection = NO_SPECULATION},
+    {"spec-method", .objection = NO_SPECULATION},
+    {"spec-model", .objection = NO_SPECULATION},
+    {"spec-tokens", .objection = NO_SPECULATION},
+    {"enable-lora", .kind = OPTION_SWITCH, .objection = NO_LORA},
+    {"lora-modules", .objection = NO_LORA},
+    {"ssl-keyfile", .objection = NO_TLS},
+    {"ssl-certfile", .objection = NO_TLS},
+    {"ssl-ca-certs", .objection = NO_TLS},
+    {"ssl-cert-reqs", .objection = NO_TLS},
+    {"middleware", .objection = NO_PLUGINS},
+    {"logits-processors", .objection = NO_PLUGINS},
+    {"tool-parser-plugin", .objection = NO_PLUGINS},
+    {"reasoning-parser-plugin", .objection = NO_PLUGINS},
+    {"kv-offloading-size", .objection = NO_OFFLOADING},
+    {"kv-transfer-config", .objection = NO_OFFLOADING},
+    {"tokenizer", .objection = OWN_TOKENIZER},
+    {"tokenizer-revision", .objection = OWN_TOKENIZER},
+    {"hf-overrides", .objection = OWN_CONFIG},
+    {"rope-scaling", .objection = OWN_CONFIG},
+    {"disable-sliding-window", .kind = OPTION_SWITCH, .objection = OWN_CONFIG},
+    {"allow-credentials", .kind = OPTION_SWITCH, .objection = FIXED_CORS},
+    {"allowed-methods", .objection = FIXED_CORS},
+    {"allowed-headers", .objection = FIXED_CORS},
+    {"hf-token", .objection = "other users can read a command line; set HF_TOKEN instead"},
+    {"config", .objection = "give each option as an argument or as a SLUICE_* variable"},
+    {"uds", .objection = "sluice listens on TCP; see --host and --port"},
+    {"root-path", .objection = "let the proxy strip the prefix"},
+    {"override-generation-config",
+     .objection = "set those fields in each request, or in the model's generation_config.json"},
+    {"structured-outputs-config", .objection = "structured output has no settings"},
+    {"enable-force-include-usage", .kind = OPTION_SWITCH,
+     .objection = "a stream has its usage only if stream_options.include_usage asks"},
+    {"max-num-queued-tokens", .objection = "bound the queue with --max-num-queued-reqs"},
+    {"num-gpu-blocks-override", .objection = "size the cache with --kv-cache-memory-bytes"},
+    {0},
+};

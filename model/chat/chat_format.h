@@ -9,7 +9,7 @@
 struct chat_format;
 
 /* `template` is NULL, or takes the place of the model's own format: a file's path, or Jinja itself.
- * A model with no template loads, and fails to render. The tokenizer must outlive the format. */
+ * A model with no template loads, and fails to render. */
 struct chat_format *chat_format_load(const char *folder, const char *template,
                                      const struct tokenizer *tokenizer, struct error *error);
 void chat_format_free(struct chat_format *format);

@@ -1,8 +1,8 @@
 #include "model/chat/chat_template.h"
 
+#include "model/chat/jinja/characters.h"
 #include "model/chat/json_parts.h"
 #include "model/chat/template_messages.h"
-#include "model/tokenizer/unicode.h"
 
 /* Put after the content that is to be continued, with a space that shows whether the template
  * trims.
@@ -93,19 +93,18 @@ static const char *find_last(struct text text, struct text part)
 static bool cut_at_tag(const json_t *messages, struct marked_text *out, size_t start,
                        struct error *error)
 {
-    struct text content = unicode_trim_end(
-        member_text(json_array_get(messages, json_array_size(messages) - 1), "content"));
-    size_t space_bytes = unicode_skip_spaces(content, 0);
+    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    struct text content = characters_strip_space(member_text(last, "content"), SIDES_BOTH);
     struct text prompt = {buffer_text(&out->bytes).data + start, out->bytes.length - start};
     const char *tag = find_last(prompt, text_of(CONTINUATION_TAG));
-    if (!tag || !memmem(prompt.data, prompt.length, content.data + space_bytes,
-                        content.length - space_bytes))
+    if (!tag || !memmem(prompt.data, prompt.length, content.data, content.length))
         return FAIL(error, "the last message cannot be continued, because the chat template drops "
                            "or changes its content");
     struct text kept = {prompt.data, tag - prompt.data};
     bool keeps_spaces = text_starts_with((struct text){tag, prompt.length - kept.length},
                                          text_of(CONTINUATION_TAG " "));
-    marked_text_cut(out, start + (keeps_spaces ? kept : unicode_trim_end(kept)).length);
+    marked_text_cut(
+        out, start + (keeps_spaces ? kept : characters_strip_space(kept, SIDE_RIGHT)).length);
     return true;
 }
 

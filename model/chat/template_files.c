@@ -1,19 +1,18 @@
 #include "model/chat/template_files.h"
 
-#include <errno.h>
 #include <unistd.h>
 
+#include "base/text_file.h"
+#include "base/utf8.h"
 #include "model/chat/json_parts.h"
 #include "model/json_file.h"
 #include "model/path.h"
 
-enum { TEMPLATE_BYTES_MAX = 1 << 20 };
-
 static bool set_template(struct buffer *template, struct text text, struct error *error)
 {
-    struct text mark = text_of("\xef\xbb\xbf");
+    text = utf8_without_byte_order_mark(text);
     template->length = 0;
-    for (size_t i = text_starts_with(text, mark) ? mark.length : 0; i < text.length; i++) {
+    for (size_t i = 0; i < text.length; i++) {
         bool is_return = text.data[i] == '\r';
         if (is_return && i + 1 < text.length && text.data[i + 1] == '\n') continue;
         buffer_append(template, is_return ? "\n" : text.data + i, 1);
@@ -21,25 +20,13 @@ static bool set_template(struct buffer *template, struct text text, struct error
     return !template->failed || FAIL_NO_MEMORY(error);
 }
 
-static bool read_bytes(FILE *file, struct buffer *bytes, struct error *error)
-{
-    if (!buffer_extend(bytes, TEMPLATE_BYTES_MAX + 1)) return FAIL_NO_MEMORY(error);
-    bytes->length = fread(bytes->data, 1, bytes->length, file);
-    if (ferror(file)) return FAIL(error, "%s", strerror(errno));
-    if (bytes->length == 0) return FAIL(error, "the file is empty");
-    if (memchr(bytes->data, '\0', bytes->length)) return FAIL(error, "not text in UTF-8");
-    return bytes->length <= TEMPLATE_BYTES_MAX || FAIL(error, "larger than 1 MiB");
-}
-
 static bool read_template(struct buffer *template, const char *path, struct error *error)
 {
-    FILE *file = fopen(path, "rbe");
-    if (!file) return FAIL(error, "%s: %s", path, strerror(errno));
     struct buffer bytes = {0};
-    bool ok = read_bytes(file, &bytes, error) && set_template(template, buffer_text(&bytes), error);
-    if (!ok) error_prefix(error, "%s", path);
+    bool ok = text_file_read(path, &bytes, error) &&
+              (bytes.length > 0 || FAIL(error, "%s: the file is empty", path)) &&
+              set_template(template, buffer_text(&bytes), error);
     buffer_free(&bytes);
-    fclose(file);
     return ok;
 }
 

@@ -1,3 +1,4 @@
 add_subdirectory(jinja)
 
 sluice_test(harmony_prompt_test sluice_chat)
+sluice_test(chat_format_test sluice_chat sluice_test_files)

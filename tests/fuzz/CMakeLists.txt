@@ -37,4 +37,5 @@ if(SLUICE_FUZZ)
 endif()
 
 sluice_fuzz(checkpoint sluice_model sluice_reference sluice_test_files sluice_fuzz_json)
+sluice_fuzz(jinja sluice_jinja)
 sluice_fuzz(tokenizer sluice_tokenizer sluice_test_files sluice_fuzz_json)

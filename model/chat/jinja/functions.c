@@ -62,6 +62,8 @@ static struct value make_namespace(struct job *job, const struct call *call)
 static struct value raise_exception(struct job *job, const struct call *call)
 {
     struct value message = value_to_string(job, call->arguments[0]);
+    if (message.length == 0 || message.bytes[0] == '\0')
+        job_fail(job, "the template raised an exception");
     job->line = 0; /* the message is written for whoever sent the conversation */
     job_fail(job, "%.*s", SHOWN(value_text(message)));
 }

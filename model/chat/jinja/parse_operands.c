@@ -129,6 +129,7 @@ static struct node *parse_slice_bound(struct parser *parser)
 static struct node *parse_subscript(struct parser *parser, struct node *subject)
 {
     struct node *node = parser_node(parser, NODE_SUBSCRIPT, subject);
+    if (lexeme_is(&parser->current, "]")) parser_unexpected(parser, "expression");
     node->operands = parse_slice_bound(parser);
     if (parser_accept(parser, ":")) {
         node->kind = NODE_SLICE;

@@ -50,6 +50,6 @@ list(TRANSFORM CPACK_DEBIAN_SERVER_PACKAGE_CONTROL_EXTRA PREPEND
 # it often comes from an installer and not from a package.
 set(CPACK_DEBIAN_CUDA_PACKAGE_NAME sluice-cuda)
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The GPU backend. It needs NVIDIA's driver and cuBLASLt 13.")
-set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "sluice (= ${PROJECT_VERSION}), libgomp1, libstdc++6")
+set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "sluice (= ${PROJECT_VERSION}), libstdc++6")
 
 include(CPack)

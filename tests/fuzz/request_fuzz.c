@@ -1,0 +1,201 @@
+/* HTTP, through the routes and each dialect's reader, to the internal request. An input is a JSON
+ * object of paths and the bodies to post to them; or, if it is no JSON, what a client sends.
+ *
+ * There is no socket, and the engine never starts: the linker hands us each accepted request. */
+#include <float.h>
+#include <jansson.h>
+#include <math.h>
+
+#include "base/log.h"
+#include "server/api/api.h"
+#include "server/http/connection.h"
+#include "server/options.h"
+#include "tests/fuzz/fuzz.h"
+
+/* One for each way to write a prompt. */
+static char *const MODEL_FOLDERS[] = {"tests/fixtures/tiny-llama", "tests/fixtures/tiny-gpt-oss"};
+
+struct server {
+    struct options options;
+    struct served_model model;
+    uv_loop_t loop;
+    struct api api;
+    struct http_listener listener;
+};
+
+/* What scheduler/generation.h and kernels/step.h take for granted. */
+static void check_generation(const struct generation *generation, const struct engine_info *info)
+{
+    CHECK(generation->prompt_length > 0);
+    CHECK((uint64_t)generation->prompt_length + generation->max_tokens <= info->max_model_len);
+    CHECK(generation->top_count <= MIN(MAX_TOP_LOGPROBS, info->vocab_size));
+    CHECK(generation->bias_count <= MAX_LOGIT_BIASES);
+    CHECK(generation->stop_token_count <= MAX_STOP_TOKENS);
+    CHECK(generation->cache_salt.length <= MAX_CACHE_SALT_BYTES);
+    for (uint32_t i = 0; i < generation->prompt_length; i++)
+        CHECK(generation->prompt[i] < info->vocab_size);
+    for (uint32_t i = 0; i < generation->stop_token_count; i++)
+        CHECK(generation->stop_tokens[i] < info->vocab_size);
+    for (uint32_t i = 0; i < generation->bias_count; i++) {
+        struct logit_bias bias = generation->biases[i];
+        CHECK(bias.token < info->vocab_size && isfinite(bias.bias));
+        for (uint32_t earlier = 0; earlier < i; earlier++)
+            CHECK(generation->biases[earlier].token != bias.token);
+    }
+    const struct sampling *sampling = &generation->sampling;
+    CHECK(sampling->temperature == 0 || isnormal(sampling->temperature));
+    CHECK(sampling->temperature >= 0 && sampling->repetition_penalty >= FLT_MIN);
+    CHECK(sampling->top_p >= 0 && sampling->top_p <= 1);
+    CHECK(sampling->min_p >= 0 && sampling->min_p <= 1);
+}
+
+__typeof__(replies_start) check_request __asm__("__wrap_replies_start");
+void check_request(struct replies *replies, const struct dialect *dialect, struct call *call,
+                   struct request *request)
+{
+    (void)dialect;
+    const struct served_model *model = replies->model;
+    uint32_t count = request_choice_count(request);
+    CHECK(count > 0 && count <= model->settings->limits.max_choices);
+    for (uint32_t choice = 0; choice < count; choice += request->choices_per_prompt) {
+        struct generation generation = request_generation(request, model, choice);
+        check_generation(&generation, model->info);
+    }
+    call_respond(call, 200, &(struct buffer){0});
+}
+
+/* A line for each request would bury libFuzzer's own. */
+__typeof__(log_line_or_drop) drop_log_line __asm__("__wrap_log_line_or_drop");
+void drop_log_line(uint64_t *dropped_count, const char *format, ...)
+{
+    (void)dropped_count, (void)format;
+}
+
+static void check_json_body(struct text body, int status)
+{
+    json_t *root = json_loadb(body.data, body.length, JSON_ALLOW_NUL, NULL);
+    CHECK(json_is_object(root));
+    const json_t *message = json_object_get(json_object_get(root, "error"), "message");
+    CHECK((status == 200) == (json_string_length(message) == 0));
+    json_decref(root);
+}
+
+/* Returns the status. No input may get a 5xx, which clients would send again. */
+static int check_response(struct text response, bool is_head)
+{
+    struct text proceed = text_of("HTTP/1.1 100 Continue\r\n\r\n");
+    if (text_starts_with(response, proceed))
+        response = (struct text){response.data + proceed.length, response.length - proceed.length};
+    const char *head_end = memmem(response.data, response.length, "\r\n\r\n", strlen("\r\n\r\n"));
+    CHECK(head_end && text_starts_with(response, text_of("HTTP/1.1 ")));
+    char *head = strndup(response.data, head_end - response.data);
+    CHECK(head);
+    int status = (int)strtol(head + strlen("HTTP/1.1 "), NULL, 10);
+    CHECK(status == 200 || (status >= 400 && status < 500));
+
+    struct text body = {head_end + strlen("\r\n\r\n"), 0};
+    body.length = response.data + response.length - body.data;
+    const char *length = strstr(head, "\r\nContent-Length: ");
+    CHECK(length && body.length == (is_head ? 0 : strtoul(strchr(length, ' '), NULL, 10)));
+    if (!is_head && (status != 200 || strstr(head, "application/json\r\n")))
+        check_json_body(body, status);
+    free(head);
+    return status;
+}
+
+static int answer(struct server *server, struct http_connection *connection)
+{
+    struct http_handler handler = server->listener.handler;
+    handler.handle(handler.context, connection, &connection->request);
+    parser_reset(connection);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    CHECK(connection->state == CONNECTION_FLUSHING && api_is_idle(&server->api));
+    int status = check_response(buffer_text(&connection->waiting), connection->is_head);
+    buffer_free(&connection->waiting);
+    if (connection->keep_alive) connection->state = CONNECTION_IDLE;
+    return status;
+}
+
+/* Returns the statuses of the responses, as ints. */
+static struct buffer converse(struct server *server, struct text input, size_t piece_bytes)
+{
+    /* With a write that never ends, each response stays in `waiting`. */
+    struct http_connection connection = {
+        .listener = &server->listener, .socket.loop = &server->loop, .is_writing = true};
+    parser_init(&connection);
+    struct buffer statuses = {0};
+    for (size_t used = 0; used < input.length && connection.state < CONNECTION_ANSWERING;) {
+        struct text piece = {input.data + used, MIN(piece_bytes, input.length - used)};
+        used += parser_feed(&connection, piece);
+        if (connection.state == CONNECTION_ANSWERING)
+            buffer_append(&statuses, &(int){answer(server, &connection)}, sizeof(int));
+    }
+    parser_reset(&connection);
+    buffer_free(&connection.waiting);
+    server->listener.buffered_bytes -= connection.charged_bytes;
+    return statuses;
+}
+
+static void check_cuts_change_nothing(struct server *server, struct text input)
+{
+    struct buffer whole = converse(server, input, input.length), cut = converse(server, input, 1);
+    CHECK(text_equal(buffer_text(&whole), buffer_text(&cut)));
+    buffer_free(&whole);
+    buffer_free(&cut);
+}
+
+static void post_each(struct server *server, json_t *bodies)
+{
+    const char *path;
+    json_t *value;
+    json_object_foreach(bodies, path, value)
+    {
+        char *body = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
+        struct buffer request = {0};
+        CHECK(body);
+        buffer_printf(&request, "POST %s HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s", path,
+                      strlen(body), body);
+        struct buffer statuses = converse(server, buffer_text(&request), request.length);
+        CHECK(statuses.length > 0);
+        buffer_free(&statuses);
+        buffer_free(&request);
+        free(body);
+    }
+}
+
+/* The limits are low enough for an input to reach them. */
+static void start(struct server *server, char *folder)
+{
+    char *arguments[] = {folder,
+                         "--device=cpu",
+                         "--threads=1",
+                         "--kv-cache-memory-bytes=8M",
+                         "--served-model-name=tiny",
+                         "--allowed-origins=http://page",
+                         "--max-head-bytes=1024",
+                         "--max-body-bytes=3000",
+                         NULL};
+    struct options *options = &server->options;
+    struct error error;
+    CHECK(options_parse(options, arguments, (char *[]){NULL}, &error));
+    options->engine.folder = folder;
+    CHECK(served_model_load(&server->model, &options->engine, &options->api, &error));
+    CHECK(uv_loop_init(&server->loop) == 0);
+    CHECK(api_init(&server->api, &server->loop, &options->api, &error));
+    api_open(&server->api, &server->model);
+    server->listener.limits = options->http;
+    server->listener.handler = api_handler(&server->api);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct server servers[COUNT_OF(MODEL_FOLDERS)]; /* too slow to start each time */
+    json_t *bodies = json_loadb((const char *)data, size, JSON_ALLOW_NUL, NULL);
+    for (size_t i = 0; i < COUNT_OF(servers); i++) {
+        if (!servers[i].api.model) start(&servers[i], MODEL_FOLDERS[i]);
+        post_each(&servers[i], bodies);
+    }
+    if (!bodies) check_cuts_change_nothing(servers, (struct text){(const char *)data, size});
+    json_decref(bodies);
+    return 0;
+}

@@ -34,7 +34,7 @@ static bool read_merge(struct bpe *bpe, const json_t *merge, uint32_t rank, stru
     for (size_t i = 0; i < 2; i++) {
         size_t start = joined->length;
         if (!decoder_unspell(bpe->vocabulary->decoder, halves[i], joined)) return false;
-        struct text half = {joined->data + start, joined->length - start};
+        struct text half = {buffer_text(joined).data + start, joined->length - start};
         ids[i] = vocabulary_find(bpe->vocabulary, half);
         if (ids[i] == NO_TOKEN) return false;
     }

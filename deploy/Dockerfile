@@ -18,11 +18,11 @@ RUN --mount=from=toolkit,source=/usr/local/cuda-13.0,target=/usr/local/cuda \
     && install -D -m 644 -t /runtime /usr/local/cuda/lib64/libcublasLt.so.13
 
 FROM docker.io/library/debian:12-slim AS runtime
+ARG DEBIAN_FRONTEND=noninteractive
 # The package names the libraries that the binary needs.
 RUN --mount=from=build,source=/src/build/release,target=/packages \
     apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /packages/sluice_*.deb \
-    && apt-get clean \
+    && apt-get install -y --no-install-recommends /packages/sluice_*.deb \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /cache --shell /usr/sbin/nologin --no-log-init sluice \
     && install -d -o sluice -g sluice /cache

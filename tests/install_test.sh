@@ -48,7 +48,7 @@ completions() {
     _sluice "$sluice" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
     echo "${COMPREPLY[*]}"
 }
-for example in "serve --max-model-len" "health --port"; do
+for example in "serve --max-model-len" "bench --num-prompts" "health --port"; do
     read -r command option <<<"$example"
     contains "$option" "${page#*"SLUICE ${command^^}"}"
     [ "$(completions "${command:0:2}")" = "$command" ]

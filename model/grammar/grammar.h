@@ -65,5 +65,5 @@ void grammar_abandon(struct grammar_builder *builder);
 /* A grammar starts with one reference, and any thread may add or drop one. NULL is ignored. */
 void grammar_retain(struct grammar *grammar);
 void grammar_release(struct grammar *grammar);
-/* The most that it takes, with what its matchers may come to cache in it. */
+/* The memory that it takes. Each matcher has caches of its own, once it is asked for masks. */
 size_t grammar_bytes(const struct grammar *grammar);

@@ -1,0 +1,6 @@
+add_library(sluice_grammar_rig STATIC grammar_rig.c)
+target_link_libraries(sluice_grammar_rig PUBLIC sluice_grammar sluice_test_files)
+
+sluice_test(mask_test sluice_grammar_rig)
+sluice_test(outline_test sluice_grammar_rig)
+sluice_test(schema_test sluice_grammar_rig)

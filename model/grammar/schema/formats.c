@@ -1,0 +1,67 @@
+#include "model/grammar/schema/formats.h"
+
+#include "base/macros.h"
+
+#define FOURTH "(0[48]|[2468][048]|[13579][26])"
+#define DAY_OF_ANY_YEAR                                                                            \
+    "((0[1-9]|1[0-2])-(0[1-9]|1\\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+#define DATE "((?!0000)\\d{4}-" DAY_OF_ANY_YEAR "|(\\d\\d" FOURTH "|" FOURTH "00)-02-29)"
+#define HOUR_MINUTE "([01]\\d|2[0-3]):[0-5]\\d"
+#define TIME HOUR_MINUTE ":[0-5]\\d(\\.\\d{1,9})?(Z|[+-]" HOUR_MINUTE ")"
+
+#define UNITS(letter) "\\d{1,6}" letter
+#define MAYBE_UNITS(letter) "(" UNITS(letter) ")?"
+#define DURATION_TIME "(T(?=\\d)" MAYBE_UNITS("H") MAYBE_UNITS("M") MAYBE_UNITS("S") ")?"
+#define DURATION_DATE MAYBE_UNITS("Y") MAYBE_UNITS("M") MAYBE_UNITS("D")
+#define DURATION "P(" UNITS("W") "|(?=.)" DURATION_DATE DURATION_TIME ")"
+
+#define HEX "[0-9a-fA-F]"
+#define UUID(version, variant)                                                                     \
+    HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}"
+
+#define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
+#define IPV4 OCTET "(\\." OCTET "){3}"
+/* Up to `count` + 1 groups, or none. */
+#define GROUPS(count) "(" HEX "{1,4}(:" HEX "{1,4}){0," #count "})?"
+#define SHORTENED(before, after) "|(" HEX "{1,4}:){" #before "}:" GROUPS(after)
+#define IPV6                                                                                       \
+    "(" HEX "{1,4}:){7}" HEX "{1,4}|::ffff:" IPV4 "|::" GROUPS(6) SHORTENED(1, 5) SHORTENED(2, 4)  \
+        SHORTENED(3, 3) SHORTENED(4, 2) SHORTENED(5, 1) SHORTENED(6, 0) "|(" HEX "{1,4}:){7}:"
+
+#define LABEL "[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
+/* Labels of any length keep the automaton small; the whole has a limit. */
+#define LOOSE_LABEL "[a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*"
+#define ATOM "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+"
+#define EMAIL ATOM "(\\." ATOM ")*@(" LOOSE_LABEL "\\.)+[a-zA-Z]{2,}"
+
+#define URI_CHARACTER(more) "([a-zA-Z0-9._~!$&'()*+,;=" more "-]|%" HEX HEX ")"
+#define SCHEME "[a-zA-Z][a-zA-Z0-9+.-]*:"
+#define AUTHORITY "//(" URI_CHARACTER(":") "+@)?[a-zA-Z0-9._~-]*(:\\d{1,5})?"
+#define PATH URI_CHARACTER(":@/") "*"
+#define QUERY_FRAGMENT "(\\?" URI_CHARACTER(":@/?") "*)?(#" URI_CHARACTER(":@/?") "*)?"
+#define URI SCHEME "(" AUTHORITY "(/" PATH ")?|(?!//)" PATH ")" QUERY_FRAGMENT
+#define RELATIVE_URI "(?!//)" URI_CHARACTER("@") "*(/" PATH ")?" QUERY_FRAGMENT
+
+#define WHOLE(pattern) "^(" pattern ")$"
+
+static const struct format formats[] = {
+    {"date", WHOLE(DATE), UINT32_MAX},
+    {"time", WHOLE(TIME), UINT32_MAX},
+    {"date-time", WHOLE(DATE "T" TIME), UINT32_MAX},
+    {"duration", WHOLE(DURATION), UINT32_MAX},
+    {"email", WHOLE(EMAIL), 254},
+    {"hostname", WHOLE(LABEL "(\\." LABEL ")*"), 253},
+    {"ipv4", WHOLE(IPV4), UINT32_MAX},
+    {"ipv6", WHOLE(IPV6), UINT32_MAX},
+    {"uri", WHOLE(URI), UINT32_MAX},
+    {"uri-reference", WHOLE(URI "|" RELATIVE_URI), UINT32_MAX},
+    {"uuid", WHOLE(UUID(HEX, HEX)), UINT32_MAX},
+    {"uuid4", WHOLE(UUID("4", "[89abAB]")), UINT32_MAX}, /* Pydantic's */
+};
+
+const struct format *format_find(struct text name)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (text_equal(name, text_of(formats[i].name))) return &formats[i];
+    return NULL;
+}

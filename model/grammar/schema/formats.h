@@ -1,0 +1,15 @@
+/* The string formats that are enforced. Each pattern is a part of what its standard allows: the
+ * part that common validators all accept. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+struct format {
+    const char *name, *pattern;
+    uint32_t longest; /* in characters, or UINT32_MAX */
+};
+
+/* NULL if it is not one of them. */
+const struct format *format_find(struct text name);

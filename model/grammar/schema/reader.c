@@ -1,0 +1,119 @@
+#include "model/grammar/schema/reader.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { LONGEST_PLACE = 200 };
+
+void reader_open(struct reader *reader, struct grammar_builder *builder, const json_t *root,
+                 struct error *error)
+{
+    struct work *work = &builder->work;
+    *reader = (struct reader){builder,
+                              work,
+                              root,
+                              error,
+                              .only_null = json_pack("{ss}", "type", "null"),
+                              .only_object = json_pack("{ss}", "type", "object")};
+    if (!reader->only_null || !reader->only_object) work->lacks_memory = true;
+    uint32_t empty_term = interner_add(&reader->terms, NULL, 0, work);
+    interner_add(&reader->choices, NULL, 0, work);
+    interner_add(&reader->choices, &empty_term, sizeof empty_term, work);
+}
+
+bool reader_close(struct reader *reader)
+{
+    if (reader->inner_base && reader->has_references)
+        reader_fail(reader, reader->inner_base, "$id is supported only at the root");
+    json_decref(reader->only_null);
+    json_decref(reader->only_object);
+    interner_free(&reader->schemas);
+    interner_free(&reader->terms);
+    interner_free(&reader->choices);
+    buffer_free(&reader->unproved);
+    buffer_free(&reader->scratch);
+    if (reader->has_error) return false;
+    return !work_failed(reader->work) || graph_explain_failure(reader->builder, reader->error);
+}
+
+/* Appends the way from `value` down to `target`, if there is one. */
+static bool find_place(const json_t *value, const json_t *target, struct buffer *place)
+{
+    if (value == target) return true;
+    size_t length = place->length;
+    FOR_EACH_MEMBER (value, cursor) {
+        buffer_printf(place, "/%.*s", LONGEST_PLACE, json_object_iter_key(cursor));
+        if (find_place(json_object_iter_value(cursor), target, place)) return true;
+        place->length = length;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *element = json_array_get(value, i);
+        if (!json_is_object(element) && !json_is_array(element)) continue;
+        buffer_printf(place, "/%zu", i);
+        if (find_place(element, target, place)) return true;
+        place->length = length;
+    }
+    return false;
+}
+
+void reader_fail(struct reader *reader, const json_t *schema, const char *format, ...)
+{
+    if (reader_failed(reader)) return;
+    reader->has_error = true;
+    char cause[sizeof reader->error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    struct buffer place = {0};
+    find_place(reader->root, schema, &place);
+    error_set(reader->error, "%s (at #%.*s%s)", cause, (int)MIN(place.length, LONGEST_PLACE),
+              buffer_text(&place).data, place.length > LONGEST_PLACE ? "..." : "");
+    buffer_free(&place);
+}
+
+/* Reads one step of a JSON pointer in a URI's fragment, and returns where the next starts. */
+static const char *read_step(struct reader *reader, const char *at, struct buffer *step)
+{
+    step->length = 0;
+    for (at++; *at && *at != '/'; at++) {
+        char byte = *at;
+        if (byte == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
+            byte = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 2;
+        } else if (byte == '~' && (at[1] == '0' || at[1] == '1')) {
+            byte = *++at == '0' ? '~' : '/';
+        }
+        work_append(reader->work, step, &byte, 1);
+    }
+    work_append(reader->work, step, "", 1);
+    return at;
+}
+
+static const json_t *take_step(const json_t *value, const char *step)
+{
+    if (!json_is_array(value)) return json_object_get(value, step);
+    char *end;
+    size_t index = strtoul(step, &end, 10);
+    return isdigit((uint8_t)*step) && !*end ? json_array_get(value, index) : NULL;
+}
+
+const json_t *reader_follow(struct reader *reader, const json_t *schema)
+{
+    struct text reference = string_text(json_object_get(schema, "$ref"));
+    const char *at = reference.data;
+    if (at[0] != '#' || (at[1] && at[1] != '/')) {
+        reader_fail(reader, schema, "$ref \"%.80s\" is not supported: it must start with #/", at);
+        return NULL;
+    }
+    reader->has_references = true;
+    const json_t *target = work_spend(reader->work, reference.length) ? reader->root : NULL;
+    for (at++; *at && target;) {
+        at = read_step(reader, at, &reader->scratch);
+        target = reader_failed(reader) ? NULL : take_step(target, reader->scratch.data);
+    }
+    if (json_is_object(target) || json_is_boolean(target)) return target;
+    reader_fail(reader, schema, "$ref \"%.80s\" points to no schema", reference.data);
+    return NULL;
+}

@@ -1,0 +1,100 @@
+#include "model/grammar/schema/strings.h"
+
+#include "model/grammar/regex/nfa.h"
+#include "model/grammar/schema/formats.h"
+
+struct condition {
+    enum demand_kind kind;
+    struct text text;
+    const json_t *schema;
+};
+
+void demands_add(struct reader *reader, struct string_demands *demands, enum demand_kind kind,
+                 struct text text, const json_t *schema)
+{
+    struct condition condition = {kind, text, schema};
+    work_append(reader->work, &demands->conditions, &condition, sizeof condition);
+}
+
+struct string_demands demands_of_term(struct reader *reader, uint32_t term)
+{
+    struct string_demands demands = {.length = term_counts(reader, term, "minLength", "maxLength")};
+    for (uint32_t i = 0; i < term_size(reader, term); i++) {
+        const json_t *schema = term_schema(reader, term, i);
+        const json_t *pattern = term_keyword(reader, term, i, "pattern");
+        if (pattern) demands_add(reader, &demands, DEMAND_PATTERN, string_text(pattern), schema);
+        const json_t *name = term_keyword(reader, term, i, "format");
+        const struct format *format = name ? format_find(string_text(name)) : NULL;
+        if (format) {
+            demands_add(reader, &demands, DEMAND_PATTERN, text_of(format->pattern), schema);
+            demands.length.high = MIN(demands.length.high, format->longest);
+        } else if (name) {
+            reader_fail(reader, schema, "format \"%.80s\" is not supported",
+                        json_string_value(name));
+        }
+    }
+    return demands;
+}
+
+static uint32_t identify(struct reader *reader, const struct string_demands *demands)
+{
+    struct buffer *key = &reader->scratch;
+    key->length = 0;
+    work_append(reader->work, key, &demands->length, sizeof demands->length);
+    for (uint32_t i = 0; i < ELEMENT_COUNT(struct condition, demands->conditions); i++) {
+        struct condition condition = ELEMENTS(struct condition, demands->conditions)[i];
+        work_append_id(reader->work, key, condition.kind);
+        work_append_id(reader->work, key, condition.text.length);
+        work_append(reader->work, key, condition.text.data, condition.text.length);
+    }
+    return interner_add(&reader->builder->string_nodes, key->data, key->length, reader->work);
+}
+
+static void make_dfa(struct reader *reader, const struct buffer *conditions, struct char_dfa *dfa)
+{
+    struct nfa nfa = {.work = reader->work};
+    const json_t *schema = reader->root;
+    for (uint32_t i = 0; i < ELEMENT_COUNT(struct condition, *conditions); i++) {
+        struct condition condition = ELEMENTS(struct condition, *conditions)[i];
+        struct error fault;
+        schema = condition.schema;
+        if (condition.kind == DEMAND_OTHER_THAN)
+            nfa_exclude(&nfa, condition.text);
+        else if (!nfa_require(&nfa, condition.text, &fault))
+            reader_fail(reader, schema, "pattern cannot be enforced: %s", fault.message);
+    }
+    if (!reader_failed(reader) && !nfa_determinize(&nfa, dfa))
+        reader_fail(reader, schema, "pattern cannot be enforced: it needs too many states");
+    nfa_free(&nfa);
+}
+
+static uint32_t add_rule(struct reader *reader, const struct string_demands *demands,
+                         uint32_t index)
+{
+    struct grammar_builder *builder = reader->builder;
+    struct string_rule *rule = work_extend(reader->work, &builder->strings, sizeof *rule);
+    if (!rule) return NO_ID;
+    *rule = (struct string_rule){.length = demands->length};
+    if (rule->length.low > rule->length.high) return NO_ID;
+    make_dfa(reader, &demands->conditions, &rule->dfa);
+    if (reader_failed(reader) || !string_rule_measure(rule, reader->work) ||
+        !string_can_finish(rule, 0, 0))
+        return NO_ID;
+    uint32_t node = grammar_add_point(builder);
+    graph_add_edge(builder, node, (struct edge){EDGE_STRING, NODE_RETURN, .string = index});
+    return node;
+}
+
+struct compiled_string demands_compile(struct reader *reader, struct string_demands *demands)
+{
+    struct interner *nodes = &reader->builder->string_nodes;
+    uint32_t known_count = interner_count(nodes);
+    struct compiled_string string = {NO_ID, identify(reader, demands)};
+    if (string.index == known_count) {
+        uint32_t node = add_rule(reader, demands, string.index);
+        interner_entry(nodes, string.index)->value = node;
+    }
+    if (!reader_failed(reader)) string.node = interner_entry(nodes, string.index)->value;
+    buffer_free(&demands->conditions);
+    return string;
+}

@@ -15,7 +15,7 @@
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
 #define TEMPLATE_FOLDER "additional_chat_templates"
-#define TOOL_TEMPLATE TEMPLATE_FOLDER "/tool_use.jinja"
+#define TOOL_TEMPLATE (TEMPLATE_FOLDER "/tool_use.jinja")
 
 /* Each of these is fetched if the model has it. */
 static const char *const SMALL_FILES[] = {

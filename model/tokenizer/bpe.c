@@ -100,10 +100,11 @@ static uint64_t rank_symbol(const struct merging *window, uint32_t index)
     if (symbol->next == NO_SYMBOL) return NO_MERGE;
     const struct bpe *bpe = window->bpe;
     uint32_t rank = pair_map_get(&bpe->ranks, symbol->id, window->symbols[symbol->next].id);
-    if (window->avoids_special && rank != PAIR_ABSENT &&
+    uint64_t entry = (uint64_t)rank << 32 | index;
+    if (window->avoids_special && entry < NO_MERGE &&
         vocabulary_is_special(bpe->vocabulary, bpe->merged_ids[rank]))
         return NO_MERGE;
-    return (uint64_t)rank << 32 | index;
+    return entry;
 }
 
 static void set_leaf(struct merging *window, uint32_t index, uint64_t entry)

@@ -64,12 +64,11 @@ const json_t *chat_format_special_tokens(const struct chat_format *format)
     return format->files.special_tokens;
 }
 
-/* The prompt is a bounded multiple of the conversation's size, so it is measured at the end. */
 static enum render_result render_harmony(const struct conversation *conversation, size_t max_bytes,
                                          struct marked_text *out, struct error *error)
 {
     size_t start = out->bytes.length;
-    if (!harmony_write_prompt(conversation, out, error)) return RENDER_REFUSED;
+    if (!harmony_write_prompt(conversation, max_bytes, out, error)) return RENDER_REFUSED;
     if (marked_text_failed(out)) {
         (void)FAIL_NO_MEMORY(error);
         return RENDER_NO_MEMORY;

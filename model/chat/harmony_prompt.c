@@ -13,6 +13,7 @@
 struct prompt {
     const struct conversation *conversation;
     struct marked_text *out;
+    size_t max_bytes;
     size_t content_end;  /* where the content of the latest message ends in `out` */
     const json_t *calls; /* of the latest assistant's message */
     size_t result_count; /* since then */
@@ -108,7 +109,8 @@ static bool put_developer_message(struct prompt *prompt, size_t instruction_coun
     }
     size_t instruction_bytes = body.length;
     if (conversation->tools) start_section(&body);
-    bool ok = !conversation->tools || harmony_write_tools(conversation->tools, &body, error);
+    bool ok = !conversation->tools ||
+              harmony_write_tools(conversation->tools, prompt->max_bytes, &body, error);
     if (conversation->answer_format) {
         start_section(&body);
         harmony_write_answer_format(conversation->answer_format, &body);
@@ -223,10 +225,10 @@ static void put_turns(struct prompt *prompt, size_t first)
     }
 }
 
-bool harmony_write_prompt(const struct conversation *conversation, struct marked_text *out,
-                          struct error *error)
+bool harmony_write_prompt(const struct conversation *conversation, size_t max_bytes,
+                          struct marked_text *out, struct error *error)
 {
-    struct prompt prompt = {.conversation = conversation, .out = out};
+    struct prompt prompt = {.conversation = conversation, .out = out, .max_bytes = max_bytes};
     size_t instruction_count = 0;
     while (is_instruction(json_array_get(conversation->messages, instruction_count)))
         instruction_count++;

@@ -11,6 +11,7 @@ enum { SCHEMA_DEPTH_MAX = 64, PROPERTY_INDENT = 4, VARIANT_INDENT = 3 };
 
 struct writer {
     struct buffer *out;
+    size_t max_bytes;
     int depth;
     bool is_too_deep;
 };
@@ -28,8 +29,10 @@ static void put_between(struct writer *writer, const char *before, const json_t 
     put(writer, after);
 }
 
+/* Indents could make the text a hundred times as long as its schema. */
 static void start_line(struct writer *writer, int indent, const char *start)
 {
+    if (writer->out->length > writer->max_bytes) return;
     buffer_printf(writer->out, "%*s%s", indent, "", start);
 }
 
@@ -244,9 +247,10 @@ static void put_type(struct writer *writer, const json_t *schema, int indent)
     writer->depth--;
 }
 
-bool harmony_write_tools(const json_t *tools, struct buffer *out, struct error *error)
+bool harmony_write_tools(const json_t *tools, size_t max_bytes, struct buffer *out,
+                         struct error *error)
 {
-    struct writer writer = {.out = out};
+    struct writer writer = {.out = out, .max_bytes = max_bytes};
     put(&writer, "# Tools\n\n## functions\n\nnamespace functions {\n\n");
     for (size_t i = 0; i < json_array_size(tools); i++) {
         const json_t *function = json_object_get(json_array_get(tools, i), "function");

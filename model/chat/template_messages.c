@@ -115,8 +115,7 @@ static void add_calls(struct rewriting *job, json_t *message, const json_t *call
         job->failed |= json_array_append_new(list, rewritten) != 0;
     }
     set(job, message, "tool_calls", list);
-    if (job->quirks & QUIRK_NULL_BESIDE_CALLS && member_text(message, "content").length == 0)
-        set(job, message, "content", json_null());
+    if (job->quirks & QUIRK_NULL_BESIDE_CALLS) set(job, message, "content", json_null());
 }
 
 /* All but the calls. Keys that the source lacks stay absent, because templates test for them. */
@@ -149,6 +148,9 @@ static void emit_assistant(struct rewriting *job, const json_t *source)
     size_t count = json_array_size(calls);
     size_t first_count = job->quirks & QUIRK_ONE_CALL_A_MESSAGE ? 1 : count;
     json_t *message = emit_copy(job, source);
+    if (count > 0 && job->quirks & QUIRK_NULL_BESIDE_CALLS &&
+        member_text(source, "content").length > 0)
+        message = emit(job, "assistant", json_string(""));
     if (count > 0) add_calls(job, message, calls, 0, first_count);
     for (size_t i = first_count; i < count; i++) {
         emit_result_if_next(job, json_array_get(calls, i - 1));

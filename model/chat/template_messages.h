@@ -15,7 +15,7 @@ enum template_quirk {
     QUIRK_NO_USER_AFTER_TOOL = 1 << 5, /* so a system turn there joins the tool's result */
     QUIRK_ARGUMENTS_AS_TEXT = 1 << 6,
     QUIRK_BAD_ARGUMENTS_AS_TEXT = 1 << 7, /* those that are not a JSON object */
-    QUIRK_NULL_BESIDE_CALLS = 1 << 8,     /* in place of empty content */
+    QUIRK_NULL_BESIDE_CALLS = 1 << 8,     /* so any content is a message of its own */
     QUIRK_SHORT_CALL_IDS = 1 << 9,
     QUIRK_ONE_CALL_A_MESSAGE = 1 << 10,
 };

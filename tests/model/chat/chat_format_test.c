@@ -213,6 +213,11 @@ static void calls_take_the_shape_that_the_template_demands(void **state)
         request, "<assistant>[{\"a\": 1}]<tool>x<assistant>[{}]<tool>y");
     assert_renders(*state, EACH("{% if m.content is none %}" SHOW_CALLS(AS_JSON) "{% endif %}"),
                    request, "[{\"a\": 1}][{}]");
+    assert_renders(
+        *state,
+        EACH("{% if m.content is none %}" SHOW_CALLS(AS_JSON) "{% else %}" SHOW "{% endif %}"),
+        SAYING("{'role': 'assistant', 'content': 'Plan', 'tool_calls': [" CALL("1", "f", "") "]}"),
+        "<assistant>Plan[{}]");
     const char *short_ids = "{% set ids = namespace(last='') %}" EACH(
         SHOW_CALLS(REJECT("c.id | length != 9") AS_JSON
                    "{% set ids.last = c.id %}") "{{ m.tool_call_id == ids.last }}");

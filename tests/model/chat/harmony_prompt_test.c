@@ -1,6 +1,8 @@
 #include "model/chat/harmony_prompt.h"
 #include "tests/model/chat/conversations.h"
 
+enum { PROMPT_BYTES_MAX = 4096 };
+
 #define ANALYSIS(text) "<|start|>assistant<|channel|>analysis<|message|>" text "<|end|>"
 #define FINAL(text) "<|start|>assistant<|channel|>final<|message|>" text "<|end|>"
 #define FROM_USER(text) "<|start|>user<|message|>" text "<|end|>"
@@ -18,7 +20,7 @@
 static bool try_write(struct request request, struct marked_text *prompt, struct error *error)
 {
     struct conversation conversation = conversation_make(request);
-    bool ok = harmony_write_prompt(&conversation, prompt, error);
+    bool ok = harmony_write_prompt(&conversation, PROMPT_BYTES_MAX, prompt, error);
     conversation_free(&conversation);
     return ok;
 }
@@ -128,14 +130,10 @@ static void reasoning_lasts_until_its_turn_has_an_answer(void **state)
     (void)state;
     assert_after_system_message(
         (struct request){
-            .messages =
-                THINKING_CALL("old", "1") "," RESULT(
-                    "1",
-                    "r") ", {'role': 'assistant', 'content': 'A', 'reasoning_content': "
-                         "'old'}," USER("B") "," THINKING_CALL("new",
-                                                               "2") "," RESULT("2",
-                                                                               "s") "," THINKING_CALL("newer",
-                                                                                                      "3")},
+            .messages = THINKING_CALL("old", "1") "," RESULT(
+                "1", "r") ", {'role': 'assistant', 'content': 'A', 'reasoning_content': "
+                          "'old'}," USER("B") "," THINKING_CALL("new", "2") "," RESULT(
+                              "2", "s") "," THINKING_CALL("newer", "3")},
         TO("f", "{}") FROM("f", "r") FINAL("A") FROM_USER("B") ANALYSIS("new") TO("f", "{}")
             FROM("f", "s") ANALYSIS("newer") TO("f", "{}") OPENING);
 }
@@ -204,19 +202,41 @@ static void each_shape_of_schema_has_its_notation(void **state)
     }
 }
 
+static void repeat(struct buffer *text, const char *unit, int count)
+{
+    for (int i = 0; i < count; i++)
+        buffer_printf(text, "%s", unit);
+}
+
 static void a_schema_that_is_too_deep_is_refused(void **state)
 {
     (void)state;
     enum { DEPTH = 64 };
     struct buffer tool = {0};
     buffer_printf(&tool, "{'function': {'name': 'f', 'parameters': ");
-    for (int i = 0; i < DEPTH; i++)
-        buffer_printf(&tool, "{'type': 'array', 'items': ");
+    repeat(&tool, "{'type': 'array', 'items': ", DEPTH);
     buffer_printf(&tool, "{}}}");
-    for (int i = 0; i < DEPTH; i++)
-        buffer_printf(&tool, "}");
+    repeat(&tool, "}", DEPTH);
     assert_refused((struct request){.messages = USER("Hi"), .tools = tool.data},
                    "tools[0]: the parameters are nested");
+    buffer_free(&tool);
+}
+
+static void deep_indents_do_not_grow_a_prompt_far_past_its_limit(void **state)
+{
+    (void)state;
+    enum { DEPTH = 32, EXAMPLE_COUNT = 1000 };
+    struct buffer tool = {0};
+    buffer_printf(&tool, "{'function': {'name': 'f', 'parameters': ");
+    repeat(&tool, "{'type': 'object', 'properties': {'p': ", DEPTH);
+    buffer_printf(&tool, "{'examples': [''");
+    repeat(&tool, ",''", EXAMPLE_COUNT);
+    buffer_printf(&tool, "]}");
+    repeat(&tool, "}}", DEPTH + 1);
+    struct marked_text prompt =
+        write_prompt((struct request){.messages = USER("Hi"), .tools = tool.data});
+    assert_in_range(prompt.bytes.length, PROMPT_BYTES_MAX + 1, PROMPT_BYTES_MAX + 2 * tool.length);
+    marked_text_free(&prompt);
     buffer_free(&tool);
 }
 
@@ -233,6 +253,7 @@ int main(void)
         cmocka_unit_test(nothing_from_the_request_is_a_control_token_or_a_header_field),
         cmocka_unit_test(each_shape_of_schema_has_its_notation),
         cmocka_unit_test(a_schema_that_is_too_deep_is_refused),
+        cmocka_unit_test(deep_indents_do_not_grow_a_prompt_far_past_its_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -101,7 +101,9 @@ static bool load(struct engine *engine, const struct engine_options *options, st
     uint64_t secret;
     if (getentropy(&secret, sizeof secret) != 0)
         return FAIL(error, "cannot get random bytes: %s", strerror(errno));
-    if (!scheduler_init(&engine->scheduler, &limits, secret, mailbox_sink(&engine->mailbox)))
+    uint32_t vocab_size = engine->checkpoint.config.shape.vocab_size;
+    if (!scheduler_init(&engine->scheduler, &limits, vocab_size, secret,
+                        mailbox_sink(&engine->mailbox)))
         return FAIL_NO_MEMORY(error);
     engine->info = describe(engine);
     return true;

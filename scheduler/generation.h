@@ -26,7 +26,8 @@ struct generation {
     const uint32_t *stop_tokens; /* with the model's end tokens, unless those are ignored */
     uint32_t stop_token_count;
     /* NULL, or what the reply must follow. Borrowed for the call: the sequence has its own matcher.
-     * Its lexicon must outlive the engine. */
+     * Its lexicon must outlive the engine, and its end tokens must be among the stop tokens. If it
+     * allows only stop tokens, one of them ends the reply even before `min_tokens`. */
     struct grammar *grammar;
     bool wants_logprobs;
     bool scores_prompt;     /* needs wants_logprobs */

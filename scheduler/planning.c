@@ -204,9 +204,18 @@ static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
     }
 }
 
+static bool masks_await_tokens(const struct scheduler *scheduler)
+{
+    for (uint32_t i = 0; i < scheduler->steps_in_flight; i++)
+        if (scheduler->plans[(scheduler->oldest_plan + i) % MAX_STEPS_IN_FLIGHT].feeds_matchers)
+            return true;
+    return false;
+}
+
 const struct step *scheduler_plan(struct scheduler *scheduler)
 {
     CHECK(scheduler->steps_in_flight < MAX_STEPS_IN_FLIGHT);
+    if (masks_await_tokens(scheduler)) return NULL;
     uint32_t index = (scheduler->oldest_plan + scheduler->steps_in_flight) % MAX_STEPS_IN_FLIGHT;
     struct step_plan *plan = &scheduler->plans[index];
     step_plan_clear(plan);

@@ -3,7 +3,7 @@
 #include "base/check.h"
 
 bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
-                    uint64_t secret, struct event_sink sink)
+                    uint32_t vocab_size, uint64_t secret, struct event_sink sink)
 {
     CHECK(limits->max_rows >= limits->max_sequences);
     CHECK(limits->page_count >= kv_footprint(&limits->layout, limits->max_context));
@@ -12,7 +12,7 @@ bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *
         limits->layout.table_count * step_page_update_limit(limits->max_rows, limits->max_context);
     for (size_t i = 0; i < MAX_STEPS_IN_FLIGHT; i++)
         if (!step_plan_init(&scheduler->plans[i], limits->max_sequences, limits->max_rows,
-                            max_page_updates))
+                            max_page_updates, vocab_size))
             return false;
     struct kv_options options = {
         .layout = limits->layout,
@@ -109,6 +109,10 @@ static void take_result(struct scheduler *scheduler, struct sequence *sequence,
         return;
     }
     if (sequence->finish != FINISH_NONE) return; /* maybe while this step was in flight */
+    if (output->target == TOKEN_TO_SAMPLE && sequence->is_stuck) {
+        end(scheduler, sequence, FINISH_GRAMMAR_STUCK);
+        return;
+    }
     struct generation_event event = {
         .owner = sequence->owner, .cached_tokens = sequence->cached_tokens, .result = *result};
     if (output->target == TOKEN_TO_SAMPLE) {

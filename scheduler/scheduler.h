@@ -1,5 +1,5 @@
 /* Decides what each step computes. It sees no clock, thread or device, and allocates nothing after
- * scheduler_init().
+ * scheduler_init(), though a grammar's matcher may.
  *
  * Sequences are admitted by rank (see scheduler/queues.h), and skip what the cache has of them. A
  * step's token budget goes first to those that decode and then to prompts. When pages run out,
@@ -8,7 +8,10 @@
  * can always go on.
  *
  * Steps run in the order of their planning. So a page or slot that one step gives up can serve any
- * step planned after it, even while the first is in flight. */
+ * step planned after it, even while the first is in flight.
+ *
+ * A grammar's mask depends on the token before it. So no step is planned behind one that samples
+ * for a grammar, and such a sequence still gets a token in every step. */
 #pragma once
 
 #include "scheduler/queues.h"
@@ -45,7 +48,7 @@ struct scheduler {
 
 /* Clients must not know `secret`. False if memory ran out; call scheduler_release() even then. */
 MUST_USE bool scheduler_init(struct scheduler *scheduler, const struct scheduler_limits *limits,
-                             uint64_t secret, struct event_sink sink);
+                             uint32_t vocab_size, uint64_t secret, struct event_sink sink);
 void scheduler_release(struct scheduler *scheduler);
 
 /* The caller keeps the sequence alive until its EVENT_FINISH. */
@@ -58,7 +61,7 @@ void scheduler_pause(struct scheduler *scheduler, struct sequence *sequence, boo
 void scheduler_take_slot_from(struct scheduler *scheduler, struct sequence *sequence);
 
 /* Plans the next step, which is in flight from now until it is committed. Returns NULL if there is
- * nothing to compute. Fewer than MAX_STEPS_IN_FLIGHT may be in flight. */
+ * nothing to compute before the next commit. Fewer than MAX_STEPS_IN_FLIGHT may be in flight. */
 const struct step *scheduler_plan(struct scheduler *scheduler);
 /* Takes the results of the oldest step in flight. */
 void scheduler_commit(struct scheduler *scheduler, const struct token_result *results);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/grammar/matcher.h"
+
 static int compare_tokens(const void *a, const void *b)
 {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
@@ -53,9 +55,15 @@ bool sequence_init(struct sequence *sequence, const struct generation *generatio
                          (stop_count + generation->bias_count) * sizeof(struct logit_bias);
     uint32_t *tokens = malloc(salt_offset + salt.length);
     if (!tokens) return false;
+    struct matcher *matcher = generation->grammar ? matcher_create(generation->grammar) : NULL;
+    if (generation->grammar && !matcher) {
+        free(tokens);
+        return false;
+    }
     *sequence = (struct sequence){
         .owner = owner,
         .request = *generation,
+        .matcher = matcher,
         .tokens = tokens,
         .length = generation->prompt_length,
         .planned_length = generation->prompt_length,
@@ -73,6 +81,7 @@ bool sequence_init(struct sequence *sequence, const struct generation *generatio
 
 void sequence_release(struct sequence *sequence)
 {
+    matcher_free(sequence->matcher);
     free(sequence->tokens);
 }
 
@@ -104,8 +113,11 @@ bool sequence_is_complete(const struct sequence *sequence)
 
 enum finish_reason sequence_append(struct sequence *sequence, uint32_t token)
 {
-    bool may_stop = reply_length(sequence) >= sequence->request.min_tokens;
+    /* Before min_tokens, a stop token comes only from a mask that allows nothing else. */
+    bool may_stop = sequence->matcher || reply_length(sequence) >= sequence->request.min_tokens;
     sequence->tokens[sequence->length++] = token;
     if (may_stop && is_stop_token(&sequence->request, token)) return FINISH_STOP;
-    return sequence_is_complete(sequence) ? FINISH_LENGTH : FINISH_NONE;
+    if (sequence_is_complete(sequence)) return FINISH_LENGTH;
+    if (sequence->matcher) matcher_advance(sequence->matcher, token);
+    return FINISH_NONE;
 }

@@ -5,6 +5,8 @@
 #include "kvcache/kv_cache.h"
 #include "scheduler/generation.h"
 
+struct matcher;
+
 /* Each is one of the scheduler's queues. */
 enum sequence_state {
     SEQUENCE_WAITING,
@@ -31,6 +33,8 @@ struct sequence {
     /* The request's biases, with the stop tokens banned: in force until min_tokens. */
     const struct logit_bias *early_biases;
     uint32_t early_bias_count;
+    struct matcher *matcher; /* NULL with no grammar; it has followed the reply in `tokens` */
+    bool is_stuck;           /* its matcher had no mask, so its next token is to be dropped */
 
     uint32_t length;  /* of `tokens` */
     uint32_t *tokens; /* the prompt, then the reply */

@@ -3,19 +3,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/grammar/matcher.h"
+
 bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows,
-                    size_t max_page_updates)
+                    size_t max_page_updates, uint32_t vocab_size)
 {
+    uint32_t mask_words = token_mask_words(vocab_size);
     struct step step = {
         .sequences = calloc(max_sequences, sizeof(struct step_sequence)),
         .tokens = calloc(max_rows, sizeof(uint32_t)),
         .outputs = calloc(max_rows, sizeof(struct step_output)),
         .biases = calloc((size_t)max_sequences * MAX_STEP_BIASES, sizeof(struct logit_bias)),
         .page_updates = calloc(max_page_updates, sizeof(struct page_update)),
+        .masks = calloc((size_t)max_sequences * mask_words, sizeof(uint32_t)),
     };
-    *plan = (struct step_plan){step, calloc(max_sequences, sizeof(struct sequence *))};
+    *plan = (struct step_plan){.step = step,
+                               .members = calloc(max_sequences, sizeof(struct sequence *)),
+                               .mask_words = mask_words};
     return step.sequences && step.tokens && step.outputs && step.biases && step.page_updates &&
-           plan->members;
+           step.masks && plan->members;
 }
 
 void step_plan_release(struct step_plan *plan)
@@ -25,6 +31,7 @@ void step_plan_release(struct step_plan *plan)
     free(plan->step.outputs);
     free(plan->step.biases);
     free(plan->step.page_updates);
+    free(plan->step.masks);
     free(plan->members);
 }
 
@@ -32,7 +39,8 @@ void step_plan_clear(struct step_plan *plan)
 {
     struct step *step = &plan->step;
     step->sequence_count = step->row_count = step->output_count = 0;
-    step->bias_count = step->page_update_count = 0;
+    step->bias_count = step->page_update_count = step->mask_word_count = 0;
+    plan->feeds_matchers = false;
 }
 
 /* For the row that was added last. */
@@ -64,8 +72,23 @@ static void add_row(struct step *step, struct sequence *sequence)
     }
 }
 
-static void add_sample(struct step *step, struct sequence *sequence)
+/* A sequence that is stuck ends when this output comes back, and so after its prompt's scores. */
+static void add_mask(struct step_plan *plan, struct sequence *sequence, struct step_output *output)
 {
+    struct step *step = &plan->step;
+    plan->feeds_matchers = true;
+    if (!sequence->is_stuck)
+        sequence->is_stuck =
+            matcher_mask(sequence->matcher, step->masks + step->mask_word_count) == MASK_STUCK;
+    if (sequence->is_stuck) return;
+    output->has_mask = true;
+    output->first_mask_word = step->mask_word_count;
+    step->mask_word_count += plan->mask_words;
+}
+
+static void add_sample(struct step_plan *plan, struct sequence *sequence)
+{
+    struct step *step = &plan->step;
     const struct generation *request = &sequence->request;
     bool is_early = sequence->planned_length - request->prompt_length < request->min_tokens;
     struct step_output *output = add_output(step, request, TOKEN_TO_SAMPLE);
@@ -75,6 +98,7 @@ static void add_sample(struct step *step, struct sequence *sequence)
     memcpy(step->biases + step->bias_count, is_early ? sequence->early_biases : request->biases,
            output->bias_count * sizeof *step->biases);
     step->bias_count += output->bias_count;
+    if (sequence->matcher) add_mask(plan, sequence, output);
     sequence->planned_length++;
 }
 
@@ -94,7 +118,7 @@ void step_plan_add(struct step_plan *plan, struct kv_cache *cache, struct sequen
     kv_extend(cache, sequence->slot, sequence->computed + token_count, step);
     for (uint32_t i = 0; i < token_count; i++)
         add_row(step, sequence);
-    if (sequence->computed == sequence->planned_length) add_sample(step, sequence);
+    if (sequence->computed == sequence->planned_length) add_sample(plan, sequence);
     sequence_publish(sequence, cache);
     sequence->is_new_in_slot = false;
     sequence->steps_in_flight++;

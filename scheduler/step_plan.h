@@ -6,11 +6,13 @@
 struct step_plan {
     struct step step;
     struct sequence **members; /* one for each of step.sequences */
+    uint32_t mask_words;       /* in each mask */
+    bool feeds_matchers;       /* it samples a token that a later mask depends on */
 };
 
 /* False if memory ran out. Call step_plan_release() even then. */
 MUST_USE bool step_plan_init(struct step_plan *plan, uint32_t max_sequences, uint32_t max_rows,
-                             size_t max_page_updates);
+                             size_t max_page_updates, uint32_t vocab_size);
 void step_plan_release(struct step_plan *plan);
 
 void step_plan_clear(struct step_plan *plan);

@@ -15,6 +15,7 @@ enum {
     QUESTION = 64,
     LEAST_REPLY = 256,
     CONTEXT = 2048,
+    VOCAB_SIZE = 151936,
     STEPS = 2000,
 };
 
@@ -70,8 +71,8 @@ static void run_case(const char *name, struct kv_layout layout, uint32_t page_co
 {
     struct bench *bench = calloc(1, sizeof *bench);
     struct scheduler_limits limits = {SEQUENCES, ROWS, CONTEXT, page_count, layout, true};
-    CHECK(bench &&
-          scheduler_init(&bench->scheduler, &limits, 0, (struct event_sink){on_event, bench}));
+    CHECK(bench && scheduler_init(&bench->scheduler, &limits, VOCAB_SIZE, 0,
+                                  (struct event_sink){on_event, bench}));
     for (; bench->idle_count < SEQUENCES; bench->idle_count++)
         bench->idle[bench->idle_count] = &bench->sequences[bench->idle_count];
     while (bench->scheduler.cache.store.pages.first_unused < page_count)

@@ -134,7 +134,8 @@ static void run(struct sluice_device *device, const struct fixture *fixture, str
     if (!model || !model_create_pool(model, limits.page_count, &error))
         fail_msg("%s", error.message);
     struct scheduler scheduler;
-    assert_true(scheduler_init(&scheduler, &limits, 0, (struct event_sink){record, NULL}));
+    assert_true(scheduler_init(&scheduler, &limits, model_shape(model)->vocab_size, 0,
+                               (struct event_sink){record, NULL}));
 
     *reply = (struct reply){0};
     struct sequence *sequences = calloc(count, sizeof *sequences);

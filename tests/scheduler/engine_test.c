@@ -7,9 +7,12 @@
 #include <string.h>
 
 #include "kernels/backend.h"
+#include "model/grammar/grammar.h"
 #include "tests/support/testing.h"
 
-enum { REPLY_COUNT = 8, MAX_PROMPT = 80, REPLY_TOKENS = 100, MAX_ROWS = 64 };
+#define FOLDER "tests/fixtures/tiny-llama"
+
+enum { VOCAB_SIZE = 315, REPLY_COUNT = 8, MAX_PROMPT = 80, REPLY_TOKENS = 100, MAX_ROWS = 64 };
 enum { PAGE_BYTES = 2 * 2 * 2 * 64 * 2 * SLUICE_PAGE_TOKENS }; /* layers, K and V, heads, size */
 
 struct spy {
@@ -92,7 +95,7 @@ static struct engine *load(uint32_t page_count, uint32_t steps_in_flight)
 {
     spy = (struct spy){.steps_in_flight = steps_in_flight};
     struct engine_options options = {
-        .folder = "tests/fixtures/tiny-llama",
+        .folder = FOLDER,
         .device = "cpu",
         .threads = 1,
         .max_num_batched_tokens = MAX_ROWS,
@@ -109,7 +112,8 @@ static void start(struct engine *engine)
     assert_true(engine_start(engine, wake, &woken, &(struct error){0}));
 }
 
-static void submit(struct engine *engine, struct reply *reply, uint32_t seed)
+static void submit_with(struct engine *engine, struct reply *reply, uint32_t seed,
+                        struct grammar *grammar)
 {
     uint32_t prompt[MAX_PROMPT];
     for (uint32_t i = 0; i < MAX_PROMPT; i++)
@@ -123,11 +127,17 @@ static void submit(struct engine *engine, struct reply *reply, uint32_t seed)
                      .top_p = 1,
                      .repetition_penalty = 1.2f,
                      .frequency_penalty = 0.3f},
+        .grammar = grammar,
         .wants_logprobs = true,
         .scores_prompt = seed % 2,
     };
     *reply = (struct reply){.sequence = engine_submit(engine, &generation, reply)};
     assert_non_null(reply->sequence);
+}
+
+static void submit(struct engine *engine, struct reply *reply, uint32_t seed)
+{
+    submit_with(engine, reply, seed, NULL);
 }
 
 static void record(const struct generation_event *event)
@@ -150,31 +160,76 @@ static enum finish_reason await(struct engine *engine, const struct reply *reply
     return reply->finish;
 }
 
-static void run_all(struct engine *engine, struct reply *replies)
+/* The later half, which are the first to be preempted, follow the grammar. */
+static void run_all(struct engine *engine, struct reply *replies, struct grammar *grammar)
 {
     for (uint32_t i = 0; i < REPLY_COUNT; i++)
-        submit(engine, &replies[i], i);
+        submit_with(engine, &replies[i], i, i < REPLY_COUNT / 2 ? NULL : grammar);
     start(engine);
     for (uint32_t i = 0; i < REPLY_COUNT; i++)
         assert_int_equal(await(engine, &replies[i]), FINISH_LENGTH);
     engine_free(engine);
 }
 
-static void preemption_changes_no_bit(void **state)
+static void assert_preemption_changes_no_bit(struct reply *want, struct grammar *grammar)
 {
-    (void)state;
-    struct reply want[REPLY_COUNT], got[REPLY_COUNT];
-    run_all(load(100, 1), want);
+    struct reply got[REPLY_COUNT];
+    run_all(load(100, 1), want, grammar);
     assert_int_equal(spy.start_count, REPLY_COUNT);
     assert_false(spy.saw_signals);
     for (uint32_t steps_in_flight = 1; steps_in_flight <= 2; steps_in_flight++) {
-        run_all(load(8, steps_in_flight), got);
+        run_all(load(8, steps_in_flight), got, grammar);
         assert_in_range(spy.start_count, REPLY_COUNT + 1, 3 * REPLY_COUNT);
         for (uint32_t i = 0; i < REPLY_COUNT; i++) {
             assert_true(got[i].result_count >= REPLY_TOKENS);
             assert_memory_equal(got[i].results, want[i].results, sizeof want[i].results);
         }
     }
+}
+
+static void preemption_changes_no_bit(void **state)
+{
+    (void)state;
+    struct reply replies[REPLY_COUNT];
+    assert_preemption_changes_no_bit(replies, NULL);
+}
+
+/* A digit and a letter in turn, for ever. */
+static struct grammar *alternating_grammar(const struct lexicon *lexicon)
+{
+    struct grammar_builder *builder = grammar_begin(lexicon);
+    uint32_t middle = grammar_add_point(builder);
+    for (size_t i = 0; i < 4; i++) {
+        grammar_add_text(builder, GRAMMAR_START, (struct text){&"0123"[i], 1}, middle);
+        grammar_add_text(builder, middle, (struct text){&"abcd"[i], 1}, GRAMMAR_START);
+    }
+    grammar_allow_end(builder, GRAMMAR_START);
+    return grammar_finish(builder, &(struct error){0});
+}
+
+static void replies_follow_their_grammar_and_preemption_changes_no_bit(void **state)
+{
+    (void)state;
+    struct error error;
+    struct tokenizer *tokenizer = tokenizer_load(FOLDER, &error);
+    struct lexicon *lexicon = lexicon_create(tokenizer, VOCAB_SIZE, NULL, 0, &error);
+    struct grammar *grammar = alternating_grammar(lexicon);
+    assert_non_null(grammar);
+    struct reply replies[REPLY_COUNT];
+    assert_preemption_changes_no_bit(replies, grammar);
+    for (const struct reply *reply = replies + REPLY_COUNT / 2; reply < replies + REPLY_COUNT;
+         reply++) {
+        size_t length = 0;
+        for (uint32_t i = reply->result_count - REPLY_TOKENS; i < reply->result_count; i++) {
+            struct text text = tokenizer_bytes(tokenizer, reply->results[i].token);
+            for (size_t at = 0; at < text.length; at++)
+                assert_non_null(memchr(length++ % 2 ? "abcd" : "0123", text.data[at], 4));
+        }
+        assert_true(length >= REPLY_TOKENS);
+    }
+    grammar_release(grammar);
+    lexicon_free(lexicon);
+    tokenizer_free(tokenizer);
 }
 
 static void paused_and_cancelled_sequences_hold_up_no_other(void **state)
@@ -269,6 +324,7 @@ int main(void)
     sem_init(&woken, 0, 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(preemption_changes_no_bit),
+        cmocka_unit_test(replies_follow_their_grammar_and_preemption_changes_no_bit),
         cmocka_unit_test(paused_and_cancelled_sequences_hold_up_no_other),
         cmocka_unit_test(a_cancel_may_cross_the_finish_event),
         cmocka_unit_test(a_failed_device_finishes_present_and_later_sequences),

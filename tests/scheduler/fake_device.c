@@ -34,8 +34,22 @@ uint64_t fake_digest_finish(uint64_t digest, uint32_t prompt_length, bool counts
     return digest + random_bits(prompt_length, counts_tokens);
 }
 
+/* The first from `start` on that is allowed and not banned, or else the lowest that is allowed. */
+static uint32_t choose(uint32_t start, const bool *banned, const uint32_t *mask)
+{
+    uint32_t lowest = FAKE_VOCAB_SIZE;
+    for (uint32_t i = 0; i < FAKE_VOCAB_SIZE; i++) {
+        uint32_t token = (start + i) % FAKE_VOCAB_SIZE;
+        if (mask && !token_mask_allows(mask, token)) continue;
+        if (!banned[token]) return token;
+        lowest = MIN(lowest, token);
+    }
+    assert_true(lowest < FAKE_VOCAB_SIZE);
+    return lowest;
+}
+
 struct token_result fake_answer(uint64_t digest, const struct step_output *output,
-                                const struct logit_bias *biases)
+                                const struct logit_bias *biases, const uint32_t *mask)
 {
     bool seen[FAKE_VOCAB_SIZE] = {0}, banned[FAKE_VOCAB_SIZE] = {0};
     digest = random_bits(digest, output->sampling.key + output->top_count + output->wants_logprobs);
@@ -45,9 +59,9 @@ struct token_result fake_answer(uint64_t digest, const struct step_output *outpu
         banned[biases[i].token] = biases[i].bias == -INFINITY;
         digest += random_bits(biases[i].token, float_bits(biases[i].bias));
     }
-    uint32_t token = digest % FAKE_VOCAB_SIZE;
-    while (banned[token])
-        token = (token + 1) % FAKE_VOCAB_SIZE;
+    for (uint32_t i = 0; mask && i < FAKE_MASK_WORDS; i++)
+        digest = random_bits(digest, mask[i]);
+    uint32_t token = choose(digest % FAKE_VOCAB_SIZE, banned, mask);
     return (struct token_result){
         .chosen.token = output->target == TOKEN_TO_SAMPLE ? token : output->target,
         .top[0].token = (uint32_t)(digest >> 32),
@@ -158,7 +172,10 @@ static struct token_result answer(struct fake_device *device, const struct step 
     uint64_t digest = fake_digest_finish(slot->digests[position], sequence->prompt_length,
                                          sequence->counts_tokens);
     assert_true(output->first_bias + output->bias_count <= step->bias_count);
-    struct token_result result = fake_answer(digest, output, step->biases + output->first_bias);
+    assert_true(!output->has_mask ||
+                output->first_mask_word + FAKE_MASK_WORDS <= step->mask_word_count);
+    struct token_result result =
+        fake_answer(digest, output, step->biases + output->first_bias, step_mask(step, output));
     bool is_poisoned = position == slot->poisoned_from || slot->has_read_spoilt_page;
     if (output->target == TOKEN_TO_SAMPLE) {
         assert_int_equal(position + 1, sequence->position + sequence->token_count);

@@ -8,6 +8,7 @@
 
 enum {
     FAKE_VOCAB_SIZE = 64,
+    FAKE_MASK_WORDS = FAKE_VOCAB_SIZE / MASK_WORD_TOKENS,
     /* Makes the logits of its own row NaN, and of all who take a row of its chunk from the cache.
      */
     FAKE_POISON_TOKEN = FAKE_VOCAB_SIZE,
@@ -33,6 +34,6 @@ void fake_device_run(struct fake_device *device, const struct step *step,
 
 /* A digest starts at 0, takes each token with random_bits(digest, token), and then this. */
 uint64_t fake_digest_finish(uint64_t digest, uint32_t prompt_length, bool counts_tokens);
-/* `biases` are the output's own, in any order. */
+/* `biases` are the output's own, in any order. `mask` is NULL if it has none. */
 struct token_result fake_answer(uint64_t digest, const struct step_output *output,
-                                const struct logit_bias *biases);
+                                const struct logit_bias *biases, const uint32_t *mask);

@@ -51,6 +51,48 @@ static void the_next_step_is_planned_before_its_token_is_known(void **state)
     finish(&simulation);
 }
 
+static void a_grammar_gets_a_token_every_step_and_steps_overlap_again_after_it(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client plain, constrained;
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL, false}, 2);
+    add(&simulation, &plain, 3, 30);
+    client_init(&constrained, 1, 3, 10);
+    client_constrain(&constrained, UINT32_MAX);
+    simulation_add(&simulation, &constrained);
+    for (uint32_t i = 1; i <= 10; i++) {
+        assert_int_equal(simulation_step(&simulation)->mask_word_count, FAKE_MASK_WORDS);
+        assert_null(simulation_step(&simulation));
+        assert_int_equal(constrained.token_count, i);
+        assert_int_equal(plain.token_count, i);
+    }
+    assert_int_equal(simulation_step(&simulation)->mask_word_count, 0);
+    assert_int_equal(simulation_step(&simulation)->tokens[0], TOKEN_LAST_SAMPLED);
+    finish(&simulation);
+}
+
+static void a_stuck_grammar_ends_its_sequence_alone_after_all_that_came_before(void **state)
+{
+    (void)state;
+    for (uint32_t token_count = 0; token_count < 3; token_count++) {
+        struct simulation simulation;
+        struct client other, stuck;
+        simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL, false},
+                        2);
+        add(&simulation, &other, 3, 30);
+        client_init(&stuck, 1, 40, 10);
+        stuck.request.wants_logprobs = stuck.request.scores_prompt = true;
+        client_constrain(&stuck, token_count);
+        simulation_add(&simulation, &stuck);
+        finish(&simulation);
+        assert_int_equal(stuck.finish, FINISH_GRAMMAR_STUCK);
+        assert_int_equal(stuck.score_count, 39);
+        assert_int_equal(stuck.token_count, token_count);
+        assert_int_equal(other.finish, FINISH_LENGTH);
+    }
+}
+
 static void a_cancelled_sequence_frees_its_pages_at_once(void **state)
 {
     (void)state;
@@ -266,7 +308,8 @@ static void a_long_gpt_oss_sequence_holds_little_more_than_its_full_layers(void 
                                       true};
     struct scheduler scheduler;
     struct sequence sequence;
-    assert_true(scheduler_init(&scheduler, &limits, 0, (struct event_sink){ignore, NULL}));
+    assert_true(
+        scheduler_init(&scheduler, &limits, FAKE_VOCAB_SIZE, 0, (struct event_sink){ignore, NULL}));
     assert_true(sequence_init(
         &sequence,
         &(struct generation){.prompt = prompt, .prompt_length = PROMPT, .max_tokens = REPLY},
@@ -292,8 +335,8 @@ static void a_step_of_decodes_walks_neither_the_waiting_nor_the_paused(void **st
     enum { COUNT = 4096, GUARD_BYTES = 1 << 16 };
     struct scheduler scheduler;
     assert_true(scheduler_init(&scheduler,
-                               &(struct scheduler_limits){4, 16, 100, 10, ALL_FULL, false}, 0,
-                               (struct event_sink){ignore, NULL}));
+                               &(struct scheduler_limits){4, 16, 100, 10, ALL_FULL, false},
+                               FAKE_VOCAB_SIZE, 0, (struct event_sink){ignore, NULL}));
     struct sequence *sequences =
         aligned_alloc(GUARD_BYTES, ROUND_UP(COUNT * sizeof *sequences, GUARD_BYTES));
     struct client client;
@@ -322,6 +365,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_prompt_takes_only_the_budget_that_decodes_leave),
         cmocka_unit_test(the_next_step_is_planned_before_its_token_is_known),
+        cmocka_unit_test(a_grammar_gets_a_token_every_step_and_steps_overlap_again_after_it),
+        cmocka_unit_test(a_stuck_grammar_ends_its_sequence_alone_after_all_that_came_before),
         cmocka_unit_test(a_cancelled_sequence_frees_its_pages_at_once),
         cmocka_unit_test(a_paused_sequence_keeps_its_slot_until_another_needs_it),
         cmocka_unit_test(a_full_pool_does_not_thrash),

@@ -24,6 +24,12 @@ void client_share(struct client *client, const struct client *earlier, uint32_t 
     memcpy(client->tokens, earlier->tokens, token_count * sizeof *client->tokens);
 }
 
+void client_constrain(struct client *client, uint32_t tokens_until_stuck)
+{
+    client->grammar = (struct grammar){client->request.sampling.key, tokens_until_stuck};
+    client->request.grammar = &client->grammar;
+}
+
 static bool stops_on(const struct client *client, uint32_t token)
 {
     for (uint32_t i = 0; i < client->request.stop_token_count; i++)
@@ -54,16 +60,19 @@ static struct token_result expected_result(struct client *client, uint32_t posit
     struct logit_bias biases[2 * CLIENT_MAX_LISTED];
     struct step_output output = {.wants_logprobs = request->wants_logprobs,
                                  .top_count = request->top_count};
+    uint32_t mask[FAKE_MASK_WORDS];
     if (position + 1 < request->prompt_length) {
         output.target = client->tokens[position + 1];
     } else {
         output.target = TOKEN_TO_SAMPLE;
         output.sampling = request->sampling;
         output.bias_count = expected_biases(client, biases);
+        output.has_mask = request->grammar != NULL;
     }
+    if (output.has_mask) assert_int_equal(fake_grammar_mask(&client->grammar, mask), MASK_WRITTEN);
     return fake_answer(fake_digest_finish(client->digest, request->prompt_length,
                                           sampling_has_penalties(&request->sampling)),
-                       &output, biases);
+                       &output, biases, output.has_mask ? mask : NULL);
 }
 
 static uint32_t scores_due(const struct client *client)
@@ -89,6 +98,7 @@ static void check_token(struct client *client, const struct generation_event *ev
         expected_result(client, request->prompt_length - 1 + client->token_count);
     assert_memory_equal(&event->result, &want, sizeof want);
     client->tokens[request->prompt_length + client->token_count] = want.chosen.token;
+    if (request->grammar) fake_grammar_advance(&client->grammar, want.chosen.token);
     if (++client->token_count == request->max_tokens) client->announced = FINISH_LENGTH;
     if (stops_on(client, want.chosen.token)) client->announced = FINISH_STOP;
     assert_int_equal(event->finish, client->announced);
@@ -101,7 +111,9 @@ static enum finish_reason expected_finish(const struct client *client)
     if (client->announced != FINISH_NONE) return client->announced;
     if (is_scored && request->max_tokens == 0) return FINISH_LENGTH;
     uint32_t next_row = is_scored ? request->prompt_length - 1 : client->score_count;
-    return client->tokens[next_row] == FAKE_POISON_TOKEN ? FINISH_NOT_FINITE : FINISH_NONE;
+    if (client->tokens[next_row] == FAKE_POISON_TOKEN) return FINISH_NOT_FINITE;
+    bool is_stuck = is_scored && request->grammar && client->grammar.tokens_until_stuck == 0;
+    return is_stuck ? FINISH_GRAMMAR_STUCK : FINISH_NONE;
 }
 
 static void check_finish(struct client *client, const struct generation_event *event)
@@ -135,7 +147,7 @@ void simulation_init(struct simulation *simulation, struct scheduler_limits limi
                      uint32_t steps_in_flight)
 {
     *simulation = (struct simulation){.steps_in_flight = steps_in_flight};
-    assert_true(scheduler_init(&simulation->scheduler, &limits, 0,
+    assert_true(scheduler_init(&simulation->scheduler, &limits, FAKE_VOCAB_SIZE, 0,
                                (struct event_sink){check_event, simulation}));
     fake_device_init(&simulation->device, &limits);
     for (size_t i = 0; i < MAX_STEPS_IN_FLIGHT; i++)

@@ -2,7 +2,7 @@
  * what their request alone implies. */
 #pragma once
 
-#include "tests/scheduler/fake_device.h"
+#include "tests/scheduler/fake_matcher.h"
 #include "tests/support/testing.h"
 
 #define PAGE SLUICE_PAGE_TOKENS
@@ -19,6 +19,7 @@ struct client {
     uint32_t tokens[CLIENT_MAX_TOKENS]; /* the prompt, then the reply */
     uint32_t stop_tokens[CLIENT_MAX_LISTED];
     struct logit_bias biases[CLIENT_MAX_LISTED];
+    struct grammar grammar; /* has followed the reply so far */
 
     struct sequence *sequence; /* freed at its finish event, so that ASan sees any later use */
     bool cancelled, paused;
@@ -47,6 +48,8 @@ void simulation_release(struct simulation *simulation);
 void client_init(struct client *client, uint64_t seed, uint32_t prompt_length, uint32_t max_tokens);
 /* Starts its prompt like the prompt and reply of another. */
 void client_share(struct client *client, const struct client *earlier, uint32_t token_count);
+/* Gives its request a grammar that is stuck after so many tokens. */
+void client_constrain(struct client *client, uint32_t tokens_until_stuck);
 void simulation_add(struct simulation *simulation, struct client *client);
 void simulation_cancel(struct simulation *simulation, struct client *client);
 void simulation_pause(struct simulation *simulation, struct client *client, bool paused);

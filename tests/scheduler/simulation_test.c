@@ -1,4 +1,4 @@
-/* Seeded runs of arrivals, shared prefixes, cancels and pauses against tiny pools.
+/* Seeded runs of arrivals, shared prefixes, grammars, cancels and pauses against tiny pools.
  *
  *   simulation_test [REQUESTS] */
 #include "tests/scheduler/simulation.h"
@@ -105,10 +105,14 @@ static void run_seed(struct campaign *campaign)
     simulation_init(&simulation, limits, dice_between(&dice, 1, MAX_STEPS_IN_FLIGHT));
 
     uint32_t steps_per_arrival = dice_between(&dice, 1, 30);
+    /* A grammar keeps steps from overlapping, so half of the runs have none. */
+    bool has_grammars = dice_one_in(&dice, 2);
     for (uint32_t arrived = 0; arrived < CLIENT_COUNT;) {
         if (arrived > 0) disturb(&dice, &simulation, &clients[dice_between(&dice, 0, arrived - 1)]);
         if (dice_one_in(&dice, steps_per_arrival)) {
             roll_client(&dice, &clients[arrived], limits.max_context);
+            if (has_grammars && dice_one_in(&dice, 3))
+                client_constrain(&clients[arrived], dice_between(&dice, 0, 100));
             if (arrived > 0 && !dice_one_in(&dice, 8))
                 roll_sharing(&dice, &clients[arrived],
                              &clients[dice_between(&dice, MAX(arrived, 4) - 4, arrived - 1)]);

@@ -47,6 +47,7 @@ static bool read_merges(struct bpe *bpe, const json_t *merges, struct error *err
 {
     if (!json_is_array(merges)) return FAIL(error, "merges is missing");
     size_t count = json_array_size(merges);
+    bpe->merge_count = count;
     bpe->merged_ids = calloc(MAX(count, 1), sizeof *bpe->merged_ids);
     if (!bpe->merged_ids || !pair_map_init(&bpe->ranks, count)) return FAIL_NO_MEMORY(error);
     struct buffer joined = {0};
@@ -69,6 +70,12 @@ bool bpe_load(struct bpe *bpe, const json_t *model, const struct vocabulary *voc
            component_forbid_option(model, "continuing_subword_prefix", error) &&
            component_forbid_option(model, "end_of_word_suffix", error) &&
            read_merges(bpe, json_object_get(model, "merges"), error);
+}
+
+void bpe_note_special_tokens(struct bpe *bpe)
+{
+    for (size_t rank = 0; rank < bpe->merge_count; rank++)
+        bpe->merges_to_special |= vocabulary_is_special(bpe->vocabulary, bpe->merged_ids[rank]);
 }
 
 void bpe_free(struct bpe *bpe)
@@ -140,7 +147,7 @@ static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *
         .symbols = buffer_extend(&scratch->symbols, count * sizeof *window.symbols),
         .tree = buffer_extend(&scratch->tree, count * sizeof *window.tree * 2),
         .count = count,
-        .avoids_special = avoids_special,
+        .avoids_special = avoids_special && bpe->merges_to_special,
     };
     if (!window.symbols || !window.tree) return NULL;
     for (uint32_t index = 0; index < count; index++)

@@ -8,7 +8,9 @@ struct bpe {
     struct alphabet alphabet;
     struct pair_map ranks; /* by the ids of two neighbours */
     uint32_t *merged_ids;  /* by rank */
-    bool ignore_merges;    /* a word that is in the vocabulary stays whole */
+    size_t merge_count;
+    bool merges_to_special; /* rare, so that avoiding special tokens is mostly free */
+    bool ignore_merges;     /* a word that is in the vocabulary stays whole */
 };
 
 /* Memory that one thread reuses from word to word; a zeroed one is ready. */
@@ -19,6 +21,8 @@ struct bpe_scratch {
 /* Reads the merges and options of `model`, and borrows `vocabulary`. Free it even on failure. */
 MUST_USE bool bpe_load(struct bpe *bpe, const json_t *model, const struct vocabulary *vocabulary,
                        struct error *error);
+/* To be called once the vocabulary has its added tokens. */
+void bpe_note_special_tokens(struct bpe *bpe);
 void bpe_free(struct bpe *bpe);
 
 /* Appends ids, or sets `ids->failed`. With `avoids_special`, no special token is made from the

@@ -51,6 +51,7 @@ static bool read_pipeline(struct tokenizer *tokenizer, const json_t *root, struc
     if (!added_tokens_load(&tokenizer->added, added, json_object_get(model, "vocab"),
                            &tokenizer->normalizer, &tokenizer->vocabulary, error))
         return fail_in("added_tokens", error);
+    bpe_note_special_tokens(&tokenizer->bpe);
     if (!post_processor_load(&tokenizer->post_processor, json_object_get(root, "post_processor"),
                              tokenizer->vocabulary.size, error))
         return fail_in("post_processor", error);

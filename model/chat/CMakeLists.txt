@@ -4,3 +4,4 @@ add_library(sluice_chat STATIC chat_format.c chat_template.c harmony_prompt.c ha
             template_files.c template_messages.c template_probes.c)
 target_link_libraries(sluice_chat PUBLIC sluice_tokenizer sluice_json_file
                       PRIVATE sluice_jinja PkgConfig::TOKENIZER_LIBRARIES)
+add_subdirectory(reply)

@@ -183,6 +183,8 @@ static void announce(const struct server *server)
              (double)info->cache_bytes / (1 << 20), info->cache_tokens, info->max_model_len,
              info->max_num_seqs);
     announce_defaults(&server->model);
+    if (server->model.tokenizer)
+        log_line("replies: %s", reply_form_name(&server->model.reply_form));
     announce_vllm_flags(&server->options->vllm_flags);
     log_line("listening on %s", http_listener_url(server->listener));
 }

@@ -1,5 +1,7 @@
 #include "server/api/access.h"
 
+#include <strings.h>
+
 /* The entry of --allowed-origins that would let `origin` in. */
 static struct text entry_for(const struct api_settings *settings, const char *origin)
 {
@@ -25,10 +27,17 @@ void access_add_cors_headers(const struct api_settings *settings,
     call_add_header(call, "Vary", text_of("Origin"));
 }
 
+static const char *bearer_token(const struct http_request *request)
+{
+    static const char SCHEME[] = "Bearer ";
+    const char *value = http_request_header(request, "Authorization");
+    return value && strncasecmp(value, SCHEME, strlen(SCHEME)) == 0 ? value + strlen(SCHEME) : NULL;
+}
+
 bool access_has_key(const struct api_settings *settings, const struct http_request *request)
 {
-    return settings->keys.count == 0 ||
-           api_keys_accept(&settings->keys, http_request_header(request, "Authorization"));
+    return settings->keys.count == 0 || api_keys_accept(&settings->keys, bearer_token(request)) ||
+           api_keys_accept(&settings->keys, http_request_header(request, "X-Api-Key"));
 }
 
 bool access_is_preflight(const struct http_request *request)

@@ -1,7 +1,10 @@
 #include "server/api/api.h"
 
 #include "server/api/access.h"
+#include "server/api/chat/chat.h"
 #include "server/api/completions.h"
+#include "server/api/messages/messages.h"
+#include "server/api/responses/responses.h"
 
 /* The status says it all: a server that is not well refuses every request. */
 static void probe_health(const struct api *api, struct call *call)
@@ -13,17 +16,23 @@ static void probe_health(const struct api *api, struct call *call)
 static void probe_metrics(const struct api *api, struct call *call)
 {
     struct buffer page = {0};
-    metrics_write(&api->replies.metrics, api->model->engine, api->settings->model_names.names[0],
-                  &page);
+    metrics_write(&api->replies.metrics, api->model->engine, served_model_name(api->model), &page);
     call_respond_as(call, 200, PROMETHEUS_CONTENT_TYPE, &page);
     buffer_free(&page);
 }
 
 static const struct route ROUTES[] = {
     {"POST", "/v1/completions", .dialect = &COMPLETIONS_DIALECT},
+    {"POST", "/v1/chat/completions", .dialect = &CHAT_DIALECT},
+    {"POST", "/v1/responses", .dialect = &RESPONSES_DIALECT},
+    {"POST", "/v1/messages", .dialect = &MESSAGES_DIALECT, .write_refusal = messages_write_refusal},
+    {"POST", "/v1/messages/count_tokens", .answer = messages_count_tokens,
+     .write_refusal = messages_write_refusal},
     {"GET", "/v1/models", .answer = query_models},
     {"POST", "/tokenize", .answer = query_tokenize},
     {"POST", "/detokenize", .answer = query_detokenize},
+    {"GET", "/tokenizer_info", .answer = query_tokenizer_info},
+    {"GET", "/openapi.json", .answer = query_openapi},
     {"GET", "/health", .probe = probe_health},
     {"GET", "/ping", .probe = probe_health},
     {"GET", "/metrics", .probe = probe_metrics},
@@ -141,6 +150,7 @@ static bool dispatch(struct api *api, struct call *call, struct http_request *re
                      struct refusal *refusal)
 {
     const struct route *route = find_route(request->path);
+    if (route && route->write_refusal) call->write_refusal = route->write_refusal;
     if (!admit(api, call, request, route && route->probe, refusal)) return false;
     if (!route)
         return REFUSE_WITH(refusal, 404, NULL, NULL, "there is no route %.128s", request->path);

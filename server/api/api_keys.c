@@ -1,9 +1,6 @@
 #include "server/api/api_keys.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-static const char SCHEME[] = "Bearer ";
 
 bool api_keys_add(struct api_keys *keys, const char *key, struct error *error)
 {
@@ -27,10 +24,10 @@ static bool is_same_key(const volatile char *a, const volatile char *b)
     return difference == 0;
 }
 
-bool api_keys_accept(const struct api_keys *keys, const char *authorization)
+bool api_keys_accept(const struct api_keys *keys, const char *key)
 {
-    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0) return false;
-    struct text offered = text_of(authorization + strlen(SCHEME));
+    if (!key) return false;
+    struct text offered = text_of(key);
     while (offered.length > 0 && isblank((unsigned char)offered.data[offered.length - 1]))
         offered.length--;
     if (offered.length > MAX_API_KEY_BYTES) return false;

@@ -15,6 +15,6 @@ struct api_keys {
 /* The error does not quote the key. */
 MUST_USE bool api_keys_add(struct api_keys *keys, const char *key, struct error *error);
 
-/* `authorization` is the value of that header, or NULL. The time taken tells nothing of the keys'
+/* `key` may be NULL. The time taken tells nothing of the keys'
  * bytes or lengths. */
-bool api_keys_accept(const struct api_keys *keys, const char *authorization);
+bool api_keys_accept(const struct api_keys *keys, const char *key);

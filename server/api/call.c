@@ -20,6 +20,7 @@ void call_begin(struct call *call, struct http_connection *connection,
 {
     *call = (struct call){.connection = connection, .start_ns = uv_hrtime()};
     call->dropped_log_lines = dropped_log_lines;
+    call->write_refusal = refusal_write;
     const char *id = http_request_header(request, "X-Request-Id");
     if (id && is_harmless_id(id))
         snprintf(call->id, sizeof call->id, "%s", id);
@@ -90,7 +91,7 @@ void call_refuse(struct call *call, struct refusal refusal)
         call_add_header(call, "Retry-After", text_of("1"));
     if (refusal.status == 401) call_add_header(call, "WWW-Authenticate", text_of("Bearer"));
     struct buffer json = {0};
-    refusal_write(&refusal, &json);
+    call->write_refusal(&refusal, &json);
     call_respond(call, refusal.status, &json);
     buffer_free(&json);
 }

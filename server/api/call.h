@@ -15,6 +15,7 @@ struct call {
     uint64_t start_ns, first_token_ns;
     struct usage usage;
     uint64_t *dropped_log_lines; /* shared by all calls */
+    refusal_writer *write_refusal;
     bool is_streaming;
     bool is_unlogged;
 };

@@ -8,10 +8,13 @@
 struct usage {
     uint64_t prompt_tokens, completion_tokens;
     uint64_t cached_tokens; /* of the prompts, for the first choice of each */
+    uint64_t reasoning_tokens;
 };
 
 /* The first member of a dialect's own writer. */
 struct writer {
+    const struct request *request;
+    const struct served_model *model;
     size_t kept_bytes;
 };
 
@@ -28,6 +31,7 @@ struct dialect {
                         const struct usage *usage, struct buffer *out);
     void (*write_end)(struct writer *writer, const struct usage *usage, struct buffer *out);
     /* Ends a stream in place of `write_end`. */
-    void (*write_stream_error)(const struct refusal *refusal, struct buffer *out);
+    void (*write_stream_error)(struct writer *writer, const struct refusal *refusal,
+                               struct buffer *out);
     void (*close)(struct writer *writer);
 };

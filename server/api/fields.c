@@ -62,6 +62,45 @@ struct text json_text(const json_t *string)
     return (struct text){json_string_value(string), json_string_length(string)};
 }
 
+bool is_word(const json_t *value, const char *word)
+{
+    return json_is_string(value) && text_equal(json_text(value), text_of(word));
+}
+
+const char *one_of(const json_t *value, const char *const *words)
+{
+    while (*words && !is_word(value, *words))
+        words++;
+    return *words;
+}
+
+bool has_type(const json_t *object, const char *type)
+{
+    return is_word(field(object, "type"), type);
+}
+
+const char *type_of(const json_t *object)
+{
+    const char *type = json_string_value(field(object, "type"));
+    return type ? type : "";
+}
+
+bool asks_for_something(const json_t *value)
+{
+    if (json_is_string(value)) return json_string_length(value) > 0;
+    if (json_is_array(value)) return json_array_size(value) > 0;
+    if (json_is_object(value)) return json_object_size(value) > 0;
+    return value && !json_is_false(value);
+}
+
+bool refuse_fields(const json_t *object, const char *const *names, struct refusal *refusal)
+{
+    for (; *names; names++)
+        if (asks_for_something(field(object, *names)))
+            return REFUSE(refusal, *names, "%s is not supported", *names);
+    return true;
+}
+
 bool field_bool(const json_t *object, const char *name, bool *value, struct refusal *refusal)
 {
     const json_t *given = field(object, name);
@@ -126,4 +165,24 @@ bool read_token_ids(const json_t *list, const char *name, uint32_t vocab_size, s
         buffer_append(ids, &(uint32_t){(uint32_t)id}, sizeof(uint32_t));
     }
     return !ids->failed || REFUSE_NO_MEMORY(refusal);
+}
+
+bool put_member(json_t *object, const char *key, json_t *value, struct refusal *refusal)
+{
+    return json_object_set_new_nocheck(object, key, value) == 0 || REFUSE_NO_MEMORY(refusal);
+}
+
+bool share_member(json_t *object, const char *key, const json_t *value, struct refusal *refusal)
+{
+    return put_member(object, key, json_incref((json_t *)value), refusal);
+}
+
+bool add_item(json_t *list, json_t *value, struct refusal *refusal)
+{
+    return json_array_append_new(list, value) == 0 || REFUSE_NO_MEMORY(refusal);
+}
+
+json_t *json_of_text(struct text text)
+{
+    return json_stringn_nocheck(text.data, text.length);
 }

@@ -15,6 +15,20 @@ const json_t *field(const json_t *object, const char *name);
 /* `string` must be a JSON string. */
 struct text json_text(const json_t *string);
 
+/* Whether `value` is the string `word`. */
+bool is_word(const json_t *value, const char *word);
+/* That of `words`, which end with NULL, which `value` is; or NULL. */
+const char *one_of(const json_t *value, const char *const *words);
+bool has_type(const json_t *object, const char *type);
+/* For a message: empty if it has none. */
+const char *type_of(const json_t *object);
+
+/* Clients send false and empty values for features that they do not use. */
+bool asks_for_something(const json_t *value);
+/* Refuses the first of `names`, which end with NULL, that asks for something. */
+MUST_USE bool refuse_fields(const json_t *object, const char *const *names,
+                            struct refusal *refusal);
+
 MUST_USE bool field_bool(const json_t *object, const char *name, bool *value,
                          struct refusal *refusal);
 MUST_USE bool field_integer(const json_t *object, const char *name, int64_t minimum,
@@ -27,3 +41,12 @@ MUST_USE bool field_float(const json_t *object, const char *name, double minimum
 /* Appends the ids in `list`, which is all or part of the field `name`, to `ids` as uint32_t. */
 MUST_USE bool read_token_ids(const json_t *list, const char *name, uint32_t vocab_size,
                              struct buffer *ids, struct refusal *refusal);
+
+/* For building JSON. A container or a value that is NULL is refused as a lack of memory.
+ * put_member() and add_item() take over `value`, whatever happens. */
+MUST_USE bool put_member(json_t *object, const char *key, json_t *value, struct refusal *refusal);
+MUST_USE bool share_member(json_t *object, const char *key, const json_t *value,
+                           struct refusal *refusal);
+MUST_USE bool add_item(json_t *list, json_t *value, struct refusal *refusal);
+/* `text` must be valid UTF-8. */
+json_t *json_of_text(struct text text);

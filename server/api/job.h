@@ -15,6 +15,7 @@ struct route {
     /* Answers a monitor, at once. It needs no key, gets past the limit on connections, and is asked
      * too often to be logged. */
     void (*probe)(const struct api *api, struct call *call);
+    refusal_writer *write_refusal; /* NULL for OpenAI's form */
 };
 
 struct jobs {

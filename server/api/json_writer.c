@@ -1,7 +1,6 @@
 #include "server/api/json_writer.h"
 
 #include <float.h>
-#include <jansson.h>
 #include <math.h>
 
 #include "base/utf8.h"
@@ -68,4 +67,33 @@ void write_json_logprob(struct buffer *out, float logprob)
     char digits[32];
     double value = isfinite(logprob) ? logprob : LOGPROB_OF_IMPOSSIBLE;
     buffer_append(out, digits, snprintf(digits, sizeof digits, "%.*g", FLT_DECIMAL_DIG, value));
+}
+
+static void dump(struct buffer *out, const json_t *value, int digits)
+{
+    size_t flags = JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits);
+    if (json_dump_callback(value, append_dumped, out, flags) != 0) out->failed = true;
+}
+
+void write_json_value(struct buffer *out, const json_t *value)
+{
+    size_t start = out->length;
+    dump(out, value, DBL_DIG);
+    if (out->failed) return;
+    json_t *read_back =
+        json_loadb(out->data + start, out->length - start, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    if (!json_equal(read_back, value)) {
+        out->length = start;
+        dump(out, value, DBL_DECIMAL_DIG);
+    }
+    json_decref(read_back);
+}
+
+json_t *json_spelled(const json_t *value)
+{
+    struct buffer text = {0};
+    write_json_value(&text, value);
+    json_t *string = text.failed ? NULL : json_stringn_nocheck(text.data, text.length);
+    buffer_free(&text);
+    return string;
 }

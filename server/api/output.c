@@ -7,6 +7,8 @@ bool output_init(struct output *output, const struct request *request,
 {
     *output = (struct output){.request = request, .model = model, .choice = choice};
     output->detokenizer = detokenizer_start(model->tokenizer, true);
+    output->has_parser = reply_needs_parser(&request->plan);
+    if (output->has_parser) output->parser = reply_parser_start(&request->plan);
     if (request->stops.count == 0) return true;
     output->matched = calloc(request->stops.count, sizeof *output->matched);
     return output->matched != NULL;
@@ -16,7 +18,18 @@ void output_free(struct output *output)
 {
     buffer_free(&output->text);
     free(output->matched);
-    output->matched = NULL;
+    pieces_free(&output->given);
+    if (output->has_parser) reply_parser_free(&output->parser);
+    buffer_free(&output->decoded);
+    pieces_free(&output->parsed);
+    *output = (struct output){0};
+}
+
+bool output_ran_out_of_memory(const struct output *output)
+{
+    return output->text.failed || output->decoded.failed || pieces_failed(&output->given) ||
+           pieces_failed(&output->parsed) ||
+           (output->has_parser && reply_parser_ran_out_of_memory(&output->parser));
 }
 
 /* The echo's text goes out whole, with its first token. */
@@ -26,6 +39,7 @@ static struct output_event echo_token(struct output *output, enum token_role rol
     uint32_t index = output->echoed_tokens++;
     return (struct output_event){
         .choice = output->choice,
+        .pieces = &output->given,
         .role = role,
         .token = prompt_ids(prompt)[index],
         .text_offset = ((const uint32_t *)prompt->offsets.data)[index],
@@ -50,6 +64,12 @@ static bool is_shown(const struct output *output, const struct generation_event 
            !served_model_is_special(output->model, event->result.chosen.token);
 }
 
+static void restart_stop_search(struct output *output)
+{
+    if (output->matched)
+        memset(output->matched, 0, output->request->stops.count * sizeof *output->matched);
+}
+
 /* Adds the event's token to the text, and returns where the search for stop strings goes on. */
 static size_t decode(struct output *output, const struct generation_event *from_engine,
                      struct output_event *event)
@@ -66,8 +86,7 @@ static size_t decode(struct output *output, const struct generation_event *from_
         start = MIN(start, last_start);
     }
     if (start == searched || !output->matched) return start;
-    /* Text that had been searched was rewritten. */
-    memset(output->matched, 0, output->request->stops.count * sizeof *output->matched);
+    restart_stop_search(output); /* text that had been searched was rewritten */
     return 0;
 }
 
@@ -95,21 +114,95 @@ static void cut_at_stop_string(struct output *output, size_t start, struct outpu
     }
 }
 
-static struct text give_out_text(struct output *output, bool is_last)
+static size_t undecided_bytes(const struct output *output)
 {
     const struct request *request = output->request;
-    size_t held = is_last || request->include_stop_text
-                      ? 0
-                      : stop_strings_undecided(&request->stops, output->matched);
-    if (!is_last && detokenizer_unsettled_bytes(&output->detokenizer)) held = output->text.length;
-    output->given_bytes = output->text.length - held;
-    return (struct text){buffer_text(&output->text).data, output->given_bytes};
+    return request->include_stop_text ? 0
+                                      : stop_strings_undecided(&request->stops, output->matched);
+}
+
+static void give_out_text(struct output *output, size_t held_bytes)
+{
+    size_t count = output->text.length - held_bytes;
+    pieces_add(&output->given, PIECE_TEXT, (struct text){buffer_text(&output->text).data, count});
+    buffer_remove_front(&output->text, count);
+}
+
+/* A reply that is all text. Stop strings are also found in bytes that are not settled. */
+
+static void continue_plainly(struct output *output, const struct generation_event *from_engine,
+                             struct output_event *event)
+{
+    cut_at_stop_string(output, decode(output, from_engine, event), event);
+    bool is_settled = detokenizer_unsettled_bytes(&output->detokenizer) == 0;
+    give_out_text(output, event->finish != FINISH_NONE ? 0
+                          : is_settled                 ? undecided_bytes(output)
+                                                       : output->text.length);
+    if (pieces_count(&output->given) > 0) event->text = pieces_get(&output->given, 0).text;
+}
+
+/* A reply that is parsed */
+
+static void parse_token(struct output *output, const struct generation_event *from_engine,
+                        struct output_event *event)
+{
+    struct reply_parser *parser = &output->parser;
+    struct detokenizer *detokenizer = &output->detokenizer;
+    enum marker_kind marker =
+        event->role == ROLE_REPLY ? reply_parser_marker_of(parser, event->token) : MARKER_COUNT;
+    bool is_text = marker == MARKER_COUNT && is_shown(output, from_engine);
+    if (is_text) detokenizer_next(detokenizer, event->token, &output->decoded);
+    if (marker != MARKER_COUNT || event->finish != FINISH_NONE) {
+        detokenizer_finish(detokenizer, &output->decoded);
+        *detokenizer = detokenizer_start(output->model->tokenizer, true);
+    }
+    if (output->decoded.failed) return;
+    size_t settled = output->decoded.length - detokenizer_unsettled_bytes(detokenizer);
+    reply_parser_add_text(parser, (struct text){output->decoded.data, settled}, &output->parsed);
+    buffer_remove_front(&output->decoded, settled);
+    event->section = is_text ? reply_parser_section(parser) : SECTION_OTHER;
+    if (marker != MARKER_COUNT) reply_parser_add_marker(parser, marker, &output->parsed);
+    if (event->finish != FINISH_NONE)
+        reply_parser_finish(parser, event->finish == FINISH_LENGTH, &output->parsed);
+}
+
+/* False if the piece ends the reply. */
+static bool pass_on(struct output *output, struct piece piece, struct output_event *event)
+{
+    if (piece.kind == PIECE_TEXT) {
+        size_t start = output->text.length;
+        buffer_append_text(&output->text, piece.text);
+        cut_at_stop_string(output, start, event);
+        return event->stop_string.length == 0;
+    }
+    give_out_text(output, 0);
+    restart_stop_search(output);
+    pieces_add(&output->given, piece.kind, piece.text);
+    if (piece.kind != PIECE_CALL_END) return true;
+    output->has_whole_call = true;
+    if (output->request->plan.allows_one_call) event->finish = FINISH_STOP;
+    return !output->request->plan.allows_one_call;
+}
+
+static void continue_parsing(struct output *output, const struct generation_event *from_engine,
+                             struct output_event *event)
+{
+    pieces_clear(&output->parsed);
+    parse_token(output, from_engine, event);
+    for (size_t i = 0; i < pieces_count(&output->parsed); i++)
+        if (!pass_on(output, pieces_get(&output->parsed, i), event)) break;
+    if (output->text.failed) return;
+    give_out_text(output, event->finish == FINISH_NONE ? undecided_bytes(output) : 0);
+    event->ends_in_calls = event->finish == FINISH_STOP && output->has_whole_call;
 }
 
 static struct output_event continue_reply(struct output *output,
                                           const struct generation_event *from_engine)
 {
-    struct output_event event = {.choice = output->choice, .finish = from_engine->finish};
+    struct output_event event = {.choice = output->choice,
+                                 .pieces = &output->given,
+                                 .text = text_of(""),
+                                 .finish = from_engine->finish};
     if (from_engine->kind == EVENT_TOKEN) {
         output->reply_tokens++;
         event.role = ROLE_REPLY;
@@ -117,10 +210,11 @@ static struct output_event continue_reply(struct output *output,
         event.is_own_stop_token =
             event.finish == FINISH_STOP && is_own_stop_token(output->request, event.token);
     }
-    buffer_remove_front(&output->text, output->given_bytes);
-    size_t start = decode(output, from_engine, &event);
-    cut_at_stop_string(output, start, &event);
-    event.text = give_out_text(output, event.finish != FINISH_NONE);
+    pieces_clear(&output->given);
+    if (output->has_parser)
+        continue_parsing(output, from_engine, &event);
+    else
+        continue_plainly(output, from_engine, &event);
     return event;
 }
 

@@ -1,8 +1,10 @@
-/* The output pipeline: turns one choice's tokens into events that belong to no dialect. Text is
+/* The output pipeline: turns one choice's tokens into events that belong to no dialect. It
+ * detokenizes, splits off reasoning and tool calls, and ends the answer at a stop string. Text is
  * held back while it is part of a character or of a run of fallback bytes, or may be the start of a
- * stop string. */
+ * marker or a stop string. */
 #pragma once
 
+#include "model/chat/reply/parser.h"
 #include "model/tokenizer/detokenizer.h"
 #include "server/api/request.h"
 
@@ -16,14 +18,17 @@ enum token_role {
 /* It borrows from the output and from the engine's event. */
 struct output_event {
     uint32_t choice;
-    struct text text; /* valid UTF-8, which follows that of the last event; may be empty */
+    const struct pieces *pieces; /* of the reply, in valid UTF-8, after those of the last event */
+    struct text text;            /* the same for a request with no parser, or its echo */
 
     enum token_role role;
     uint32_t token;
+    enum section section;
     const struct token_result *scores; /* NULL unless the token has logprobs */
     size_t text_offset;                /* of the token in the choice's text, in characters */
 
     enum finish_reason finish; /* FINISH_STOP or FINISH_LENGTH in the last event */
+    bool ends_in_calls;        /* it stopped for its tool calls to be run */
     struct text stop_string;   /* not empty if that ended the choice */
     bool is_own_stop_token;    /* `token` ended it, and is one of the request's stop_token_ids */
 };
@@ -33,11 +38,17 @@ struct output {
     const struct served_model *model;
     uint32_t choice;
     struct detokenizer detokenizer; /* of the reply */
-    struct buffer text;             /* what the last event gave out, then what is held back */
-    size_t given_bytes;             /* by the last event */
+    struct buffer text;             /* that is held back */
     uint16_t *matched;              /* see stop_strings.h */
     size_t echo_characters;
     uint32_t echoed_tokens, reply_tokens;
+    struct pieces given; /* by the last event */
+
+    /* With a parser, only the answer goes on into `text`. */
+    bool has_parser, has_whole_call;
+    struct reply_parser parser;
+    struct buffer decoded; /* what the detokenizer may yet rewrite */
+    struct pieces parsed;
 };
 
 /* False if memory ran out. Either way it must be freed. */
@@ -52,7 +63,4 @@ struct output_event output_echo(struct output *output);
  * sequence's EVENT_FINISH is not for it. */
 struct output_event output_next(struct output *output, const struct generation_event *event);
 
-static inline bool output_ran_out_of_memory(const struct output *output)
-{
-    return output->text.failed;
-}
+bool output_ran_out_of_memory(const struct output *output);

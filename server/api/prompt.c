@@ -12,15 +12,29 @@ bool require_tokenizer(const struct served_model *model, const char *name, struc
                   name);
 }
 
+static bool refuse_text(const struct prompt *prompt, const struct error *error, const char *name,
+                        struct refusal *refusal)
+{
+    if (prompt->ids.failed) return REFUSE_NO_MEMORY(refusal);
+    return REFUSE(refusal, name, "%s cannot be tokenized: %s", name, error->message);
+}
+
 bool prompt_tokenize(struct prompt *prompt, const struct served_model *model, struct text text,
                      bool add_special_tokens, const char *name, struct refusal *refusal)
 {
     if (!require_tokenizer(model, name, refusal)) return false;
     struct error error;
-    if (tokenizer_encode(model->tokenizer, text, add_special_tokens, &prompt->ids, &error))
-        return true;
-    if (prompt->ids.failed) return REFUSE_NO_MEMORY(refusal);
-    return REFUSE(refusal, name, "%s cannot be tokenized: %s", name, error.message);
+    return tokenizer_encode(model->tokenizer, text, add_special_tokens, &prompt->ids, &error) ||
+           refuse_text(prompt, &error, name, refusal);
+}
+
+bool prompt_tokenize_marked(struct prompt *prompt, const struct served_model *model,
+                            const struct marked_text *text, const char *name,
+                            struct refusal *refusal)
+{
+    struct error error;
+    return tokenizer_encode_marked(model->tokenizer, text, &prompt->ids, &error) ||
+           refuse_text(prompt, &error, name, refusal);
 }
 
 bool prompt_keep_text(struct prompt *prompt, const struct served_model *model, struct text text,

@@ -25,6 +25,10 @@ static inline uint32_t prompt_length(const struct prompt *prompt)
 MUST_USE bool prompt_tokenize(struct prompt *prompt, const struct served_model *model,
                               struct text text, bool add_special_tokens, const char *name,
                               struct refusal *refusal);
+/* The model must have a tokenizer. */
+MUST_USE bool prompt_tokenize_marked(struct prompt *prompt, const struct served_model *model,
+                                     const struct marked_text *text, const char *name,
+                                     struct refusal *refusal);
 /* Sets `text` to the one that the ids were made from, and the offsets. */
 MUST_USE bool prompt_keep_text(struct prompt *prompt, const struct served_model *model,
                                struct text text, bool add_special_tokens, struct refusal *refusal);

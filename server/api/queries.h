@@ -8,4 +8,4 @@
 typedef bool query(const json_t *body, const struct served_model *model, struct buffer *out,
                    struct refusal *refusal);
 
-query query_models, query_tokenize, query_detokenize;
+query query_models, query_tokenize, query_detokenize, query_tokenizer_info, query_openapi;

@@ -9,7 +9,7 @@ struct refusal refusal_of(int status, const char *message)
     return refusal;
 }
 
-static const char *type_of(int status)
+static const char *type_of_status(int status)
 {
     if (status == 429) return "rate_limit_error";
     return status >= 500 ? "server_error" : "invalid_request_error";
@@ -27,7 +27,7 @@ static void write_member(struct buffer *out, const char *key, const char *value)
 void refusal_write(const struct refusal *refusal, struct buffer *out)
 {
     write_member(out, "{\"error\":{\"message\":", refusal->error.message);
-    write_member(out, ",\"type\":", type_of(refusal->status));
+    write_member(out, ",\"type\":", type_of_status(refusal->status));
     write_member(out, ",\"param\":", refusal->field);
     write_member(out, ",\"code\":", refusal->code);
     write_json(out, "}}");

@@ -2,12 +2,22 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
+
+/* In tokens. `prompt` is 0 if it was refused unread. */
+struct overflow {
+    uint64_t prompt, reply, context;
+};
+
+#define OVERFLOW_CODE "context_length_exceeded"
 
 struct refusal {
     int status;
     const char *field, *code; /* string literals, or NULL */
+    struct overflow overflow; /* only with OVERFLOW_CODE */
     struct error error;
 };
 
@@ -22,5 +32,7 @@ struct refusal {
 
 struct refusal refusal_of(int status, const char *message);
 
+typedef void refusal_writer(const struct refusal *refusal, struct buffer *out);
+
 /* As OpenAI's error object. */
-void refusal_write(const struct refusal *refusal, struct buffer *out);
+refusal_writer refusal_write;

@@ -81,7 +81,7 @@ static void wind_up(struct reply *reply, enum outcome of_the_unfinished)
 static void fail(struct reply *reply, struct refusal refusal)
 {
     if (reply->call.is_streaming) {
-        reply->dialect->write_stream_error(&refusal, &reply->out);
+        reply->dialect->write_stream_error(reply->writer, &refusal, &reply->out);
         call_end_stream(&reply->call, refusal.status, &reply->out);
     } else {
         call_refuse(&reply->call, refusal);
@@ -202,8 +202,9 @@ static size_t working_bytes(const struct request *request, const struct engine_i
     size_t options =
         request->biases.length + request->stop_tokens.length + request->cache_salt.length;
     size_t scores = borrows_scores(request, 1) ? longest * sizeof(struct token_result) : 0;
-    return request->prompt_bytes + scores + tokens * sizeof(uint32_t) + running * options +
-           choices * sizeof(struct choice);
+    size_t grammar = request->grammar ? grammar_bytes(request->grammar) : 0;
+    return request->prompt_bytes + request->repeated_fields.length + grammar + scores +
+           tokens * sizeof(uint32_t) + running * options + choices * sizeof(struct choice);
 }
 
 static const char *costliest_field(const struct reply *reply)
@@ -312,6 +313,7 @@ static void spell(struct reply *reply, const struct output_event *event)
     struct call *call = &reply->call;
     if (event->role == ROLE_REPLY && call->usage.completion_tokens++ == 0)
         call->first_token_ns = uv_hrtime();
+    call->usage.reasoning_tokens += event->section == SECTION_REASONING;
     reply->dialect->write_event(reply->writer, event, &call->usage, &reply->out);
 }
 
@@ -338,7 +340,7 @@ static void advance_choice(struct choice *choice, const struct generation_event 
     if (next.finish == FINISH_NONE) return;
     choice->finish = next.finish;
     reply->finished_count++;
-    /* The engine does not know about stop strings. */
+    /* The engine does not know about stop strings, or a limit of one tool call. */
     if (event->finish == FINISH_NONE) engine_cancel(engine_of(reply), choice->sequence);
 }
 
@@ -347,6 +349,9 @@ static void take_event(struct choice *choice, const struct generation_event *eve
     if (event->kind == EVENT_PROMPT_SCORE) keep_score(choice, &event->result);
     if (event->finish == FINISH_NOT_FINITE)
         fail(choice->reply, refusal_of(500, "the model's logits for this request are not finite"));
+    else if (event->finish == FINISH_GRAMMAR_STUCK)
+        fail(choice->reply, refusal_of(400, "the reply cannot go on within its schema: that is too "
+                                            "ambiguous, or this model's tokens cannot spell it"));
     else if (event->finish == FINISH_ENGINE_FAILED)
         fail(choice->reply, refusal_of(503, "the engine has failed"));
     else

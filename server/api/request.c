@@ -1,21 +1,40 @@
 #include "server/api/request.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "server/api/sampling_fields.h"
 
-enum {
-    RANDOM_SEED = -1,
-    /* Over all choices. It bounds what one request can make the loop copy and spell. */
-    MAX_PROMPT_TOKENS = 1 << 22,
-};
+enum { RANDOM_SEED = -1 };
 
-/* Clients recognise an overflow by the code, or by how the message starts. */
-#define REFUSE_OVERFLOW(refusal, name, model, format, ...)                                         \
-    REFUSE_WITH(refusal, 400, name, "context_length_exceeded",                                     \
-                "This model's maximum context length is %u tokens. However, " format,              \
-                (model)->info->max_model_len, __VA_ARGS__)
+/* Fields of OpenAI, vLLM and llama-server that would change the result. */
+static const char *const UNSUPPORTED[] = {"suffix",
+                                          "guided_regex",
+                                          "guided_choice",
+                                          "guided_grammar",
+                                          "structural_tag",
+                                          "grammar",
+                                          "prompt_logprobs",
+                                          "logprob_token_ids",
+                                          "prompt_embeds",
+                                          "use_beam_search",
+                                          "allowed_token_ids",
+                                          "bad_words",
+                                          "truncate_prompt_tokens",
+                                          "n_predict",
+                                          "logits_processors",
+                                          "repetition_detection",
+                                          NULL};
+
+static bool check_supported(const struct request *request, const json_t *body,
+                            struct refusal *refusal)
+{
+    uint32_t best_of = 1;
+    if (!refuse_fields(body, UNSUPPORTED, refusal) ||
+        !field_count(body, "best_of", 1, UINT32_MAX, &best_of, refusal))
+        return false;
+    return best_of <= request->choices_per_prompt ||
+           REFUSE(refusal, "best_of", "best_of above n is not supported");
+}
 
 static bool read_lengths(struct request *request, const json_t *body, struct refusal *refusal)
 {
@@ -64,22 +83,35 @@ static bool read_stop_strings(struct request *request, const json_t *body,
     return true;
 }
 
-static bool read_stop_tokens(struct request *request, const json_t *body,
-                             const struct served_model *model, struct refusal *refusal)
+static bool check_stop_tokens(const struct request *request, struct refusal *refusal)
 {
-    struct buffer *tokens = &request->stop_tokens;
-    const json_t *own = field(body, "stop_token_ids");
-    bool ignore_eos = false;
-    if (!field_bool(body, "ignore_eos", &ignore_eos, refusal) ||
-        (own && !read_token_ids(own, "stop_token_ids", model->info->vocab_size, tokens, refusal)))
-        return false;
-    request->own_stop_token_count = json_array_size(own);
-    if (!ignore_eos) buffer_append_text(tokens, buffer_text(&model->end_tokens));
-    if (tokens->length / sizeof(uint32_t) > MAX_STOP_TOKENS)
+    if (request->stop_tokens.length / sizeof(uint32_t) > MAX_STOP_TOKENS)
         return REFUSE(refusal, "stop_token_ids",
                       "stop_token_ids and the model's end tokens may be at most %d together",
                       MAX_STOP_TOKENS);
-    return !tokens->failed || REFUSE_NO_MEMORY(refusal);
+    return !request->stop_tokens.failed || REFUSE_NO_MEMORY(refusal);
+}
+
+bool request_stop_at_end_tokens(struct request *request, const struct served_model *model,
+                                struct refusal *refusal)
+{
+    request->stop_tokens.length = request->own_stop_token_count * sizeof(uint32_t);
+    buffer_append_text(&request->stop_tokens, buffer_text(&model->end_tokens));
+    return check_stop_tokens(request, refusal);
+}
+
+static bool read_stop_tokens(struct request *request, const json_t *body,
+                             const struct served_model *model, struct refusal *refusal)
+{
+    const json_t *own = field(body, "stop_token_ids");
+    bool ignore_eos = false;
+    if (!field_bool(body, "ignore_eos", &ignore_eos, refusal) ||
+        (own && !read_token_ids(own, "stop_token_ids", model->info->vocab_size,
+                                &request->stop_tokens, refusal)))
+        return false;
+    request->own_stop_token_count = json_array_size(own);
+    return ignore_eos ? check_stop_tokens(request, refusal)
+                      : request_stop_at_end_tokens(request, model, refusal);
 }
 
 /* An empty salt is refused: its sender believes that it keeps them apart. */
@@ -108,11 +140,13 @@ bool request_read_common(struct request *request, const json_t *body,
                          const struct served_model *model, uint64_t seed, struct refusal *refusal)
 {
     request->choices_per_prompt = 1;
+    request->id_seed = seed;
     request->sampling = model->sampling;
     request->skip_special_tokens = true;
     return field_count(body, "n", 1, model->settings->limits.max_choices,
                        &request->choices_per_prompt, refusal) &&
-           read_lengths(request, body, refusal) && read_seed(request, body, seed, refusal) &&
+           check_supported(request, body, refusal) && read_lengths(request, body, refusal) &&
+           read_seed(request, body, seed, refusal) &&
            read_sampling(body, &request->sampling, refusal) &&
            read_logit_biases(body, model->info->vocab_size, &request->biases, refusal) &&
            read_stop_strings(request, body, model, refusal) &&
@@ -125,85 +159,14 @@ bool request_read_common(struct request *request, const json_t *body,
            field_bool(body, "return_tokens_as_token_ids", &request->name_tokens_by_id, refusal);
 }
 
-static struct prompt *new_prompt(struct request *request)
+bool request_read_top_count(struct request *request, const json_t *body, const char *name,
+                            const struct served_model *model, struct refusal *refusal)
 {
-    struct prompt *prompts =
-        reallocarray(request->prompts, request->prompt_count + 1, sizeof *prompts);
-    if (!prompts) return NULL;
-    request->prompts = prompts;
-    prompts[request->prompt_count] = (struct prompt){0};
-    return &prompts[request->prompt_count++];
-}
-
-static bool check_length(const struct request *request, const struct served_model *model,
-                         uint32_t length, const char *name, struct refusal *refusal)
-{
-    if (length == 0) return REFUSE(refusal, name, "%s must have at least one token", name);
-    uint64_t wanted =
-        request->max_tokens_is_default ? MAX(request->min_tokens, 1) : request->max_tokens;
-    if (length + wanted <= model->info->max_model_len) return true;
-    return REFUSE_OVERFLOW(
-        refusal, length >= model->info->max_model_len ? name : "max_tokens", model,
-        "you requested %" PRIu64 " tokens (%u in the prompt and %" PRIu64 " for the completion)",
-        length + wanted, length, wanted);
-}
-
-/* Adds `prompt` to the request's sums, and checks those. */
-static bool count_prompt(struct request *request, const struct served_model *model,
-                         const struct prompt *prompt, const char *name, struct refusal *refusal)
-{
-    request->prompt_tokens += prompt_length(prompt);
-    request->prompt_bytes += prompt->ids.length + prompt->text.length + prompt->offsets.length;
-    const struct request_limits *limits = &model->settings->limits;
-    if (request_choice_count(request) > limits->max_choices)
-        return REFUSE(refusal, name, "the count of prompts in %s, times n, may be at most %u", name,
-                      limits->max_choices);
-    uint32_t max_tokens = MAX(MAX_PROMPT_TOKENS, model->info->max_model_len);
-    if (request->prompt_tokens * request->choices_per_prompt > max_tokens)
-        return REFUSE(refusal, name, "the count of tokens in %s, times n, may be at most %u", name,
-                      max_tokens);
-    if (request->echo &&
-        request->prompt_bytes * request->choices_per_prompt > limits->max_reply_bytes)
-        return REFUSE(refusal, "echo", "the echo would be over the limit of %" PRIu64 " bytes",
-                      limits->max_reply_bytes);
+    if (!field_count(body, name, 0, model->settings->limits.max_logprobs, &request->top_count,
+                     refusal))
+        return false;
+    request->top_count = MIN(request->top_count, model->info->vocab_size);
     return true;
-}
-
-static bool check_vocabulary(const struct prompt *prompt, const struct served_model *model,
-                             const char *name, struct refusal *refusal)
-{
-    for (uint32_t i = 0; i < prompt_length(prompt); i++)
-        if (prompt_ids(prompt)[i] >= model->info->vocab_size)
-            return REFUSE(refusal, name, "%s holds token %u, for which the model has no embedding",
-                          name, prompt_ids(prompt)[i]);
-    return true;
-}
-
-bool request_add_text(struct request *request, const struct served_model *model, struct text text,
-                      bool add_special_tokens, const char *name, struct refusal *refusal)
-{
-    if (!require_tokenizer(model, name, refusal)) return false;
-    if (text.length > model->info->max_model_len * tokenizer_longest_token(model->tokenizer))
-        return REFUSE_OVERFLOW(refusal, name, model, "the prompt's %zu bytes make more than that",
-                               text.length);
-    struct prompt *prompt = new_prompt(request);
-    if (!prompt) return REFUSE_NO_MEMORY(refusal);
-    return prompt_tokenize(prompt, model, text, add_special_tokens, name, refusal) &&
-           check_length(request, model, prompt_length(prompt), name, refusal) &&
-           check_vocabulary(prompt, model, name, refusal) &&
-           (!request->echo || prompt_keep_text(prompt, model, text, add_special_tokens, refusal)) &&
-           count_prompt(request, model, prompt, name, refusal);
-}
-
-bool request_add_ids(struct request *request, const struct served_model *model, const json_t *ids,
-                     const char *name, struct refusal *refusal)
-{
-    struct prompt *prompt = new_prompt(request);
-    if (!prompt) return REFUSE_NO_MEMORY(refusal);
-    return read_token_ids(ids, name, model->info->vocab_size, &prompt->ids, refusal) &&
-           check_length(request, model, prompt_length(prompt), name, refusal) &&
-           (!request->echo || prompt_detokenize(prompt, model, name, refusal)) &&
-           count_prompt(request, model, prompt, name, refusal);
 }
 
 void request_free(struct request *request)
@@ -215,6 +178,10 @@ void request_free(struct request *request)
     buffer_free(&request->stop_tokens);
     buffer_free(&request->cache_salt);
     stop_strings_free(&request->stops);
+    json_decref(request->plan.functions);
+    grammar_release(request->grammar);
+    buffer_free(&request->repeated_fields);
+    json_decref(request->tool_origins);
     *request = (struct request){0};
 }
 
@@ -232,6 +199,7 @@ struct generation request_generation(const struct request *request,
         .bias_count = request->biases.length / sizeof(struct logit_bias),
         .stop_tokens = (const uint32_t *)request->stop_tokens.data,
         .stop_token_count = request->stop_tokens.length / sizeof(uint32_t),
+        .grammar = request->grammar,
         .wants_logprobs = request->wants_logprobs,
         .scores_prompt = request->wants_logprobs && request->echo,
         .top_count = request->top_count,

@@ -28,14 +28,28 @@ struct request {
     bool return_token_ids, name_tokens_by_id;
     bool stream, include_usage, continuous_usage;
     uint64_t expected_reply_bytes; /* 0 for a stream */
+
+    struct reply_plan plan;  /* its `functions` are the request's own */
+    struct grammar *grammar; /* or NULL */
+    uint64_t id_seed;        /* never the client's, so that ids differ from one reply to the next */
+
+    /* For the Responses API. */
+    struct buffer repeated_fields; /* JSON members that a reply has as the request had them */
+    json_t *tool_origins; /* by function: the tool's `type`, its own `name`, and any `namespace` */
 };
 
 /* Reads the fields that OpenAI's dialects share, into a request that is zeroed but for the default
- * of `max_tokens`. `seed` is used if the body
- * has none. The request must be freed even after a refusal. */
+ * of `max_tokens`. `seed` is random. The request must be freed even after a refusal. */
 MUST_USE bool request_read_common(struct request *request, const json_t *body,
                                   const struct served_model *model, uint64_t seed,
                                   struct refusal *refusal);
+
+/* Reads how many of the best tokens are to have logprobs from the field `name`. */
+MUST_USE bool request_read_top_count(struct request *request, const json_t *body, const char *name,
+                                     const struct served_model *model, struct refusal *refusal);
+/* Undoes `ignore_eos`. */
+MUST_USE bool request_stop_at_end_tokens(struct request *request, const struct served_model *model,
+                                         struct refusal *refusal);
 
 /* These come last, as they check the prompt against the other fields. Refusals name `name`. */
 MUST_USE bool request_add_text(struct request *request, const struct served_model *model,
@@ -43,6 +57,15 @@ MUST_USE bool request_add_text(struct request *request, const struct served_mode
                                struct refusal *refusal);
 MUST_USE bool request_add_ids(struct request *request, const struct served_model *model,
                               const json_t *ids, const char *name, struct refusal *refusal);
+MUST_USE bool request_add_marked(struct request *request, const struct served_model *model,
+                                 const struct marked_text *text, const char *name,
+                                 struct refusal *refusal);
+/* Always false. For a prompt of more than `max_bytes`, which cannot fit in the context. */
+bool refuse_long_text(const struct served_model *model, size_t max_bytes, const char *name,
+                      struct refusal *refusal);
+/* A reply that is not streamed sits in memory whole. Sets `expected_reply_bytes`. */
+MUST_USE bool request_check_reply_size(struct request *request, const struct served_model *model,
+                                       uint32_t logprob_bytes, struct refusal *refusal);
 
 void request_free(struct request *request);
 
@@ -54,6 +77,13 @@ static inline uint32_t request_choice_count(const struct request *request)
 static inline const struct prompt *request_prompt(const struct request *request, uint32_t choice)
 {
     return &request->prompts[choice / request->choices_per_prompt];
+}
+
+/* For the id of a choice's tool call or other item. */
+static inline uint64_t request_item_id(const struct request *request, uint32_t choice,
+                                       uint32_t index)
+{
+    return random_bits(~request->id_seed, (uint64_t)choice << 32 | index);
 }
 
 /* What the engine is to run for one choice. It borrows from the request. */

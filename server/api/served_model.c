@@ -9,8 +9,9 @@
 #include "server/api/sampling_fields.h"
 
 struct tokenizer_job {
-    const char *folder;
+    const char *folder, *template;
     struct tokenizer *tokenizer;
+    struct chat_format *chat_format;
     struct error error;
 };
 
@@ -23,6 +24,9 @@ static void *load_tokenizer(void *argument)
 {
     struct tokenizer_job *job = argument;
     job->tokenizer = tokenizer_load(job->folder, &job->error);
+    if (job->tokenizer)
+        job->chat_format =
+            chat_format_load(job->folder, job->template, job->tokenizer, &job->error);
     return NULL;
 }
 
@@ -30,18 +34,19 @@ static void *load_tokenizer(void *argument)
 static bool load_engine_and_tokenizer(struct served_model *model,
                                       const struct engine_options *options, struct error *error)
 {
-    struct tokenizer_job job = {.folder = options->folder};
+    struct tokenizer_job job = {options->folder, .template = model->settings->chat_template};
     pthread_t thread;
     int code = pthread_create(&thread, NULL, load_tokenizer, &job);
     if (code != 0) return FAIL(error, "cannot start a thread: %s", strerror(code));
     model->engine = engine_load(options, error);
     pthread_join(thread, NULL);
     model->tokenizer = job.tokenizer;
+    model->chat_format = job.chat_format;
     if (!model->engine) return false;
     char path[PATH_MAX];
     if (options->dummy_weights && !find_file(options->folder, "tokenizer.json", path)) return true;
-    if (!model->tokenizer) *error = job.error;
-    return model->tokenizer != NULL;
+    if (!model->chat_format) *error = job.error;
+    return model->chat_format != NULL;
 }
 
 /* As in vLLM, `do_sample` is not read: only a temperature of 0 makes requests greedy. */
@@ -83,22 +88,45 @@ static bool collect_end_tokens(struct served_model *model, struct error *error)
     return !model->end_tokens.failed || FAIL_NO_MEMORY(error);
 }
 
+static bool read_template_variables(struct served_model *model, struct error *error)
+{
+    const char *json = model->settings->template_variables;
+    if (json) model->template_variables = json_loads(json, 0, NULL);
+    return !json || json_is_object(model->template_variables) ||
+           FAIL(error, "--default-chat-template-kwargs must be a JSON object");
+}
+
+static bool prepare_for_replies(struct served_model *model, struct error *error)
+{
+    model->reply_form =
+        reply_form_of(model->tokenizer, chat_format_source(model->chat_format, true));
+    model->lexicon = lexicon_create(model->tokenizer, model->info->vocab_size,
+                                    (const uint32_t *)model->end_tokens.data,
+                                    model->end_tokens.length / sizeof(uint32_t), error);
+    return model->lexicon != NULL;
+}
+
 bool served_model_load(struct served_model *model, const struct engine_options *options,
                        const struct api_settings *settings, struct error *error)
 {
     model->settings = settings;
     model->load_time = time(NULL);
-    if (!read_request_defaults(model, options->folder, error) ||
+    if (!read_template_variables(model, error) ||
+        !read_request_defaults(model, options->folder, error) ||
         !load_engine_and_tokenizer(model, options, error))
         return false;
     model->info = engine_info(model->engine);
     model->max_tokens = MIN(model->max_tokens, model->info->max_model_len);
-    return collect_end_tokens(model, error);
+    return collect_end_tokens(model, error) &&
+           (!model->tokenizer || prepare_for_replies(model, error));
 }
 
 void served_model_free(struct served_model *model)
 {
     if (model->engine) engine_free(model->engine);
+    if (model->lexicon) lexicon_free(model->lexicon);
+    if (model->chat_format) chat_format_free(model->chat_format);
+    json_decref(model->template_variables);
     if (model->tokenizer) tokenizer_free(model->tokenizer);
     buffer_free(&model->end_tokens);
 }

@@ -61,22 +61,22 @@ static void a_switch_takes_no_argument_and_has_a_negative_form(void **state)
     assert_refused(LIST("m", "--no-port"), NOTHING, "unknown option");
 }
 
-static bool lets_in(char *const *arguments, char *const *environment, const char *authorization)
+static bool lets_in(char *const *arguments, char *const *environment, const char *key)
 {
     struct options options = parsed(arguments, environment);
-    return api_keys_accept(&options.api.keys, authorization);
+    return api_keys_accept(&options.api.keys, key);
 }
 
 static void keys_come_from_arguments_or_else_our_variable_or_else_that_of_vllm(void **state)
 {
     (void)state;
     char *const *both = LIST("VLLM_API_KEY=theirs", "SLUICE_API_KEY=ours");
-    assert_true(lets_in(LIST("m", "--api-key", "a", "--api_key=b"), both, "Bearer a"));
-    assert_true(lets_in(LIST("m", "--api-key", "a", "--api_key=b"), both, "Bearer b"));
-    assert_false(lets_in(LIST("m", "--api-key", "a"), both, "Bearer ours"));
-    assert_true(lets_in(LIST("m"), both, "Bearer ours"));
-    assert_false(lets_in(LIST("m"), both, "Bearer theirs"));
-    assert_true(lets_in(LIST("m"), LIST("VLLM_API_KEY=a,b"), "Bearer a,b"));
+    assert_true(lets_in(LIST("m", "--api-key", "a", "--api_key=b"), both, "a"));
+    assert_true(lets_in(LIST("m", "--api-key", "a", "--api_key=b"), both, "b"));
+    assert_false(lets_in(LIST("m", "--api-key", "a"), both, "ours"));
+    assert_true(lets_in(LIST("m"), both, "ours"));
+    assert_false(lets_in(LIST("m"), both, "theirs"));
+    assert_true(lets_in(LIST("m"), LIST("VLLM_API_KEY=a,b"), "a,b"));
     assert_refused(LIST("m", "--api-key", ""), NOTHING, "needs a value");
     assert_refused(LIST("m"), LIST("VLLM_API_KEY=a\n"), "VLLM_API_KEY: a key must be");
     assert_refused(LIST("m", "--api-key=a", "b"), NOTHING, "argument after the model");

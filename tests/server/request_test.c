@@ -69,7 +69,7 @@ static void a_bad_field_is_a_400_that_names_it(void **state)
         {"stream_options", "true"},
         {"suffix", "\"end\""},
         {"best_of", "2"},
-        {"response_format", "{\"type\":\"json_object\"}"},
+        {"response_format", "{\"type\":\"regex\"}"},
         {"structured_outputs", "{\"regex\":\"a\"}"},
         {"prompt_logprobs", "0"},
         {"use_beam_search", "true"},

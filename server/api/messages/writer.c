@@ -1,0 +1,297 @@
+/* Spells the reply to POST /v1/messages: a list of blocks, of which one at a time is open. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/api/json_writer.h"
+#include "server/api/messages/messages.h"
+
+struct block_style {
+    const char *opening; /* of the block, up to its text */
+    const char *delta;   /* likewise of a delta */
+};
+
+static const struct block_style STYLES[] = {
+    [PIECE_TEXT] = {"{\"type\":\"text\",\"text\":", "{\"type\":\"text_delta\",\"text\":"},
+    [PIECE_REASONING] = {"{\"type\":\"thinking\",\"signature\":\"\",\"thinking\":",
+                         "{\"type\":\"thinking_delta\",\"thinking\":"},
+    [PIECE_CALL] = {"{\"type\":\"tool_use\",", "{\"type\":\"input_json_delta\",\"partial_json\":"},
+};
+
+struct messages_writer {
+    struct writer base;
+    struct buffer opening; /* of the message, up to its first block */
+    struct buffer blocks;  /* of a reply that is not streamed */
+    /* The open block's text, in a reply that is not streamed. A call's input is always held until
+     * it is whole, since `input` can only be an object: one that was cut short has none. */
+    struct buffer held;
+    struct buffer stop; /* the members that say why the reply ended */
+    uint32_t block_count;
+    enum piece_kind open_kind;
+    bool has_started, has_open_block;
+};
+
+static struct messages_writer *writer_of(struct writer *base)
+{
+    return CONTAINER_OF(base, struct messages_writer, base);
+}
+
+static void close_writer(struct writer *base)
+{
+    struct messages_writer *writer = writer_of(base);
+    buffer_free(&writer->opening);
+    buffer_free(&writer->blocks);
+    buffer_free(&writer->held);
+    buffer_free(&writer->stop);
+    free(writer);
+}
+
+static struct writer *open_writer(const struct request *request, const struct served_model *model,
+                                  const char *request_id)
+{
+    struct messages_writer *writer = calloc(1, sizeof *writer);
+    if (!writer) return NULL;
+    writer->base = (struct writer){request, model, sizeof *writer};
+    buffer_printf(
+        &writer->opening,
+        "{\"id\":\"msg_%s\",\"type\":\"message\",\"role\":\"assistant\",\"model\":", request_id);
+    write_json_string(&writer->opening, served_model_name(model));
+    write_json(&writer->opening, ",\"content\":[");
+    return &writer->base;
+}
+
+/* Events */
+
+static void begin_event(const char *type, struct buffer *out)
+{
+    buffer_printf(out, "event: %s\ndata: {\"type\":\"%s\"", type, type);
+}
+
+static void end_event(struct buffer *out)
+{
+    write_json(out, "}\n\n");
+}
+
+static void begin_block_event(const struct messages_writer *writer, const char *type,
+                              struct buffer *out)
+{
+    begin_event(type, out);
+    buffer_printf(out, ",\"index\":%u", writer->block_count - 1);
+}
+
+/* Here `input_tokens` are only those that the cache did not have. */
+static void write_usage(const struct usage *usage, struct buffer *out)
+{
+    buffer_printf(out,
+                  ",\"usage\":{\"input_tokens\":%" PRIu64 ",\"cache_read_input_tokens\":%" PRIu64
+                  ",\"cache_creation_input_tokens\":0,\"output_tokens\":%" PRIu64 "}",
+                  usage->prompt_tokens - usage->cached_tokens, usage->cached_tokens,
+                  usage->completion_tokens);
+}
+
+static void start_stream(struct messages_writer *writer, const struct usage *usage,
+                         struct buffer *out)
+{
+    writer->has_started = true;
+    begin_event("message_start", out);
+    write_json(out, ",\"message\":");
+    write_spelled_json(out, &writer->opening);
+    write_json(out, "],\"stop_reason\":null,\"stop_sequence\":null");
+    write_usage(usage, out);
+    write_json(out, "}");
+    end_event(out);
+}
+
+static void stream_delta(const struct messages_writer *writer, struct text text, struct buffer *out)
+{
+    begin_block_event(writer, "content_block_delta", out);
+    buffer_printf(out, ",\"delta\":%s", STYLES[writer->open_kind].delta);
+    write_json_string(out, text);
+    write_json(out, "}");
+    end_event(out);
+}
+
+/* Blocks */
+
+static void close_block(struct messages_writer *writer, bool is_whole_call, struct buffer *out)
+{
+    if (!writer->has_open_block) return;
+    writer->has_open_block = false;
+    struct text held = buffer_text(&writer->held);
+    if (writer->base.request->stream) {
+        if (is_whole_call) stream_delta(writer, held, out);
+        begin_block_event(writer, "content_block_stop", out);
+        end_event(out);
+    } else {
+        if (writer->open_kind == PIECE_CALL)
+            buffer_append_text(&writer->blocks, is_whole_call ? held : text_of("{}"));
+        else
+            write_json_string(&writer->blocks, held);
+        write_json(&writer->blocks, "}");
+    }
+    out->failed |= writer->held.failed;
+    buffer_free(&writer->held);
+}
+
+/* Up to its text or input. */
+static void write_block_opening(const struct messages_writer *writer, struct piece piece,
+                                struct buffer *out)
+{
+    write_json(out, STYLES[piece.kind].opening);
+    if (piece.kind != PIECE_CALL) return;
+    buffer_printf(out, "\"id\":\"toolu_%016" PRIx64 "\",\"name\":",
+                  request_item_id(writer->base.request, 0, writer->block_count));
+    write_json_string(out, piece.text);
+    write_json(out, ",\"input\":");
+}
+
+static void open_block(struct messages_writer *writer, struct piece piece, struct buffer *out)
+{
+    close_block(writer, false, out);
+    writer->has_open_block = true;
+    writer->open_kind = piece.kind;
+    writer->block_count++;
+    if (!writer->base.request->stream) {
+        write_block_opening(writer, piece, next_json_item(&writer->blocks));
+        return;
+    }
+    begin_block_event(writer, "content_block_start", out);
+    write_json(out, ",\"content_block\":");
+    write_block_opening(writer, piece, out);
+    write_json(out, piece.kind == PIECE_CALL ? "{}}" : "\"\"}");
+    end_event(out);
+}
+
+static void add_piece(struct messages_writer *writer, struct piece piece, struct buffer *out)
+{
+    bool streams = writer->base.request->stream;
+    if (piece.kind == PIECE_CALL) {
+        open_block(writer, piece, out);
+    } else if (piece.kind == PIECE_CALL_END) {
+        close_block(writer, true, out);
+    } else if (piece.kind == PIECE_ARGUMENTS) {
+        buffer_append_text(&writer->held, piece.text);
+        if (streams) stream_delta(writer, text_of(""), out); /* shows that the model is at work */
+    } else {
+        if (!writer->has_open_block || writer->open_kind != piece.kind)
+            open_block(writer, piece, out);
+        if (streams)
+            stream_delta(writer, piece.text, out);
+        else
+            buffer_append_text(&writer->held, piece.text);
+    }
+}
+
+static void note_stop(struct messages_writer *writer, const struct output_event *event)
+{
+    bool has_sequence = event->stop_string.length > 0 && !event->ends_in_calls;
+    buffer_printf(&writer->stop, "\"stop_reason\":\"%s\",\"stop_sequence\":",
+                  event->finish == FINISH_LENGTH ? "max_tokens"
+                  : event->ends_in_calls         ? "tool_use"
+                  : has_sequence                 ? "stop_sequence"
+                                                 : "end_turn");
+    if (has_sequence)
+        write_json_string(&writer->stop, event->stop_string);
+    else
+        write_json(&writer->stop, "null");
+}
+
+static void write_event(struct writer *base, const struct output_event *event,
+                        const struct usage *usage, struct buffer *out)
+{
+    struct messages_writer *writer = writer_of(base);
+    if (base->request->stream && !writer->has_started) start_stream(writer, usage, out);
+    for (size_t i = 0; i < pieces_count(event->pieces); i++)
+        add_piece(writer, pieces_get(event->pieces, i), out);
+    if (event->finish != FINISH_NONE) note_stop(writer, event);
+    base->kept_bytes = sizeof *writer + writer->blocks.length + writer->held.length;
+}
+
+static void write_end(struct writer *base, const struct usage *usage, struct buffer *out)
+{
+    struct messages_writer *writer = writer_of(base);
+    close_block(writer, false, out);
+    if (!base->request->stream) {
+        write_spelled_json(out, &writer->opening);
+        write_spelled_json(out, &writer->blocks);
+        write_json(out, "],");
+        write_spelled_json(out, &writer->stop);
+        write_usage(usage, out);
+        write_json(out, "}");
+        return;
+    }
+    begin_event("message_delta", out);
+    write_json(out, ",\"delta\":{");
+    write_spelled_json(out, &writer->stop);
+    write_json(out, "}");
+    write_usage(usage, out);
+    end_event(out);
+    begin_event("message_stop", out);
+    end_event(out);
+}
+
+/* Errors */
+
+static const char *error_type(int status)
+{
+    switch (status) {
+    case 401:
+        return "authentication_error";
+    case 403:
+        return "permission_error";
+    case 404:
+        return "not_found_error";
+    case 413:
+        return "request_too_large";
+    case 429:
+        return "rate_limit_error";
+    case 503:
+        return "overloaded_error";
+    default:
+        return status >= 500 ? "api_error" : "invalid_request_error";
+    }
+}
+
+/* Anthropic's clients read these words and numbers: they then shorten the conversation, or ask for
+ * a shorter reply. */
+static void write_overflow(struct overflow overflow, struct buffer *out)
+{
+    if (overflow.prompt == 0)
+        write_json(out, "prompt is too long");
+    else if (overflow.prompt >= overflow.context)
+        buffer_printf(out, "prompt is too long: %" PRIu64 " tokens > %" PRIu64 " maximum",
+                      overflow.prompt, overflow.context - 1);
+    else
+        buffer_printf(out,
+                      "input length and `max_tokens` exceed context limit: %" PRIu64 " + %" PRIu64
+                      " > %" PRIu64,
+                      overflow.prompt, overflow.reply, overflow.context);
+}
+
+void messages_write_refusal(const struct refusal *refusal, struct buffer *out)
+{
+    buffer_printf(out, "{\"type\":\"error\",\"error\":{\"type\":\"%s\",\"message\":\"",
+                  error_type(refusal->status));
+    if (refusal->code && strcmp(refusal->code, OVERFLOW_CODE) == 0)
+        write_overflow(refusal->overflow, out);
+    else
+        write_json_characters(out, text_of(refusal->error.message));
+    write_json(out, "\"}}");
+}
+
+static void write_stream_error(struct writer *base, const struct refusal *refusal,
+                               struct buffer *out)
+{
+    (void)base;
+    write_json(out, "event: error\ndata: ");
+    messages_write_refusal(refusal, out);
+    write_json(out, "\n\n");
+}
+
+const struct dialect MESSAGES_DIALECT = {
+    .read = messages_read,
+    .open = open_writer,
+    .write_event = write_event,
+    .write_end = write_end,
+    .write_stream_error = write_stream_error,
+    .close = close_writer,
+};

@@ -2,14 +2,17 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
 from bench_runs import Bench
+from chat_models import FORMS, Actor, act
 from sluice_server import Server, serve
 
-pytest.register_assert_rewrite("clients")
+pytest.register_assert_rewrite("clients", "streams")
 
 ROOT = Path(__file__).parents[2]
 TINY_LLAMA = ROOT / "tests/fixtures/tiny-llama"
@@ -65,3 +68,19 @@ def endless_model(tmp_path_factory: pytest.TempPathFactory) -> tuple[str, ...]:
     (folder / "config.json").write_text(json.dumps(config))
     on_one_core = ("--device=cpu", "--threads=1")
     return str(folder), "--load-format=dummy", "--kv-cache-memory-bytes=300M", *on_one_core
+
+
+@pytest.fixture(scope="session")
+def actors(
+    binary: Path, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Callable[[str], Actor]]:
+    """Gives the scripted server for a form of reply, and starts it when it is first asked for."""
+    folder = tmp_path_factory.mktemp("actors")
+    with ExitStack() as running:
+        yield cache(lambda form: running.enter_context(act(binary, form, folder)))
+
+
+@pytest.fixture(params=FORMS)
+def actor(request: pytest.FixtureRequest, actors: Callable[[str], Actor]) -> Actor:
+    """Runs a test for each form, or for those that it gives with `indirect`."""
+    return actors(request.param)

@@ -21,5 +21,7 @@ PRINTF_LIKE(2) void error_prefix(struct error *error, const char *format, ...);
 /* For `return FAIL(error, ...)` in a function that returns bool. */
 #define FAIL(error, ...) (error_set(error, __VA_ARGS__), false)
 #define FAIL_NO_MEMORY(error) FAIL(error, "out of memory")
+/* The same after a call that failed, to say where: `return read(...) || FAIL_IN(error, ...)`. */
+#define FAIL_IN(error, ...) (error_prefix(error, __VA_ARGS__), false)
 
 END_C

@@ -180,12 +180,6 @@ static bool read_model_file(struct model_config *config, const json_t *file,
     return ok;
 }
 
-static bool blame(const char *path, struct error *error)
-{
-    error_prefix(error, "%s", path);
-    return false;
-}
-
 bool config_read(struct model_config *config, const char *folder, struct error *error)
 {
     char path[PATH_MAX], generation_path[PATH_MAX];
@@ -193,8 +187,10 @@ bool config_read(struct model_config *config, const char *folder, struct error *
     json_t *file = json_file_read(path, error), *generation = NULL;
     bool ok = file && read_generation_file(folder, generation_path, &generation, error);
     bool generation_names_eos = config_value(generation, "eos_token_id") != NULL;
-    ok = ok && (read_model_file(config, file, generation_names_eos, error) || blame(path, error));
-    ok = ok && (read_eos_tokens(config, generation, error) || blame(generation_path, error));
+    ok = ok &&
+         (read_model_file(config, file, generation_names_eos, error) || FAIL_IN(error, "%s", path));
+    ok =
+        ok && (read_eos_tokens(config, generation, error) || FAIL_IN(error, "%s", generation_path));
     json_decref(file);
     json_decref(generation);
     return ok;

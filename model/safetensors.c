@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "kernels/dtype.h"
-#include "model/json_file.h"
 #include "model/path.h"
+#include "model/shard_index.h"
 
 enum { MAX_HEADER_BYTES = 100 * 1000 * 1000 }; /* the format's own limit */
 enum { SHAPE_TEXT_BYTES = MAX_TENSOR_RANK * sizeof " x -9223372036854775808" };
@@ -93,8 +93,6 @@ static bool check_offsets(const struct shard *shard, struct error *error)
 
 static bool add_shard(struct safetensors *files, const char *path, struct error *error)
 {
-    for (const struct shard *shard = files->shards; shard; shard = shard->next)
-        if (strcmp(shard->path, path) == 0) return true;
     struct shard *shard = calloc(1, sizeof *shard);
     if (!shard) return FAIL_NO_MEMORY(error);
     shard->next = files->shards;
@@ -102,43 +100,32 @@ static bool add_shard(struct safetensors *files, const char *path, struct error 
     snprintf(shard->path, sizeof shard->path, "%s", path);
     if (map_file(shard, error) && parse_header(shard, error) && check_offsets(shard, error))
         return true;
-    error_prefix(error, "%s", path);
-    return false;
+    return FAIL_IN(error, "%s", path);
 }
 
-static bool add_listed_shards(struct safetensors *files, const char *folder, json_t *weight_map,
-                              struct error *error)
+static bool add_listed_shards(struct safetensors *files, const char *folder, struct error *error)
 {
-    if (json_object_size(weight_map) == 0) return FAIL(error, "%s: no weight_map", files->path);
-    const char *tensor;
-    json_t *value;
-    json_object_foreach(weight_map, tensor, value)
-    {
-        const char *name = json_string_value(value);
-        if (!name || strchr(name, '/'))
-            return FAIL(error, "%s: the shard of %s is not a file in this folder", files->path,
-                        tensor);
-        char path[PATH_MAX];
-        if (!path_join(path, folder, name, error) || !add_shard(files, path, error)) return false;
-    }
-    return true;
+    json_t *names = shard_index_read(files->path, error);
+    bool ok = names != NULL;
+    char path[PATH_MAX];
+    for (void *at = json_object_iter(names); ok && at; at = json_object_iter_next(names, at))
+        ok = path_join(path, folder, json_object_iter_key(at), error) &&
+             add_shard(files, path, error);
+    json_decref(names);
+    return ok;
 }
 
 static bool add_shards(struct safetensors *files, const char *folder, struct error *error)
 {
     char single[PATH_MAX];
-    if (!path_join(single, folder, "model.safetensors", error) ||
-        !path_join(files->path, folder, "model.safetensors.index.json", error))
+    if (!path_join(single, folder, WEIGHTS_FILE, error) ||
+        !path_join(files->path, folder, WEIGHTS_INDEX_FILE, error))
         return false;
     if (access(single, F_OK) == 0 || access(files->path, F_OK) != 0) {
         memcpy(files->path, single, strlen(single) + 1);
         return add_shard(files, single, error);
     }
-    json_t *index = json_file_read(files->path, error);
-    bool ok =
-        index && add_listed_shards(files, folder, json_object_get(index, "weight_map"), error);
-    json_decref(index);
-    return ok;
+    return add_listed_shards(files, folder, error);
 }
 
 struct safetensors *safetensors_open(const char *folder, struct error *error)
@@ -270,8 +257,7 @@ bool safetensors_find(const struct safetensors *files, const char *name,
     const struct shard *shard = shard_with(files, name);
     if (!shard) return FAIL(error, "%s: tensor %s is missing", files->path, name);
     if (read_entry(shard, json_object_get(shard->header, name), shape, tensor, error)) return true;
-    error_prefix(error, "%s: tensor %s", shard->path, name);
-    return false;
+    return FAIL_IN(error, "%s: tensor %s", shard->path, name);
 }
 
 void safetensors_release(const struct stored_tensor *tensor)

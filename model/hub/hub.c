@@ -7,13 +7,11 @@
 #include "base/log.h"
 #include "model/config.h"
 #include "model/hub/remote.h"
-#include "model/json_file.h"
+#include "model/shard_index.h"
 #include "model/tokenizer/tokenizer.h"
 
 #define CONFIG "config.json"
 #define TOKENIZER "tokenizer.json"
-#define WEIGHTS "model.safetensors"
-#define WEIGHTS_INDEX "model.safetensors.index.json"
 #define TEMPLATE_FOLDER "additional_chat_templates"
 #define TOOL_TEMPLATE (TEMPLATE_FOLDER "/tool_use.jinja")
 
@@ -47,28 +45,17 @@ static bool add_name(json_t *names, const char *name, struct error *error)
     return json_object_set(names, name, json_null()) == 0 || FAIL_NO_MEMORY(error);
 }
 
-static bool add_shard_names(const struct cache *cache, json_t *names, struct error *error)
+static json_t *read_shard_names(const struct cache *cache, struct error *error)
 {
-    json_t *index = json_file_read(cache_snapshot_path(cache, WEIGHTS_INDEX).text, error);
-    json_t *map = json_object_get(index, "weight_map");
-    bool ok = index && (json_object_size(map) > 0 || FAIL(error, WEIGHTS_INDEX ": no weight_map"));
-    for (void *at = json_object_iter(map); ok && at; at = json_object_iter_next(map, at)) {
-        const char *name = json_string_value(json_object_iter_value(at));
-        ok = name && cache_is_safe_path(name) && !strchr(name, '/')
-                 ? add_name(names, name, error)
-                 : FAIL(error, WEIGHTS_INDEX ": the shard of %s is not a file beside it",
-                        json_object_iter_key(at));
-    }
-    json_decref(index);
-    return ok;
+    return shard_index_read(cache_snapshot_path(cache, WEIGHTS_INDEX_FILE).text, error);
 }
 
 static bool has_weights(const struct cache *cache)
 {
-    if (cache_has(cache, WEIGHTS)) return true;
+    if (cache_has(cache, WEIGHTS_FILE)) return true;
     struct error ignored;
-    json_t *names = json_object();
-    bool has_all = cache_has(cache, WEIGHTS_INDEX) && add_shard_names(cache, names, &ignored);
+    json_t *names = cache_has(cache, WEIGHTS_INDEX_FILE) ? read_shard_names(cache, &ignored) : NULL;
+    bool has_all = names != NULL;
     for (void *at = json_object_iter(names); has_all && at; at = json_object_iter_next(names, at))
         has_all = cache_has(cache, json_object_iter_key(at));
     json_decref(names);
@@ -102,9 +89,9 @@ static bool choose_small_files(const struct job *job, const struct remote *remot
                       : cache_mark_absent(&job->cache, name, error);
         if (!ok) return false;
     }
-    if (job->request->skip_weights || remote_has(remote, WEIGHTS)) return true;
-    if (remote_has(remote, WEIGHTS_INDEX)) return add_name(names, WEIGHTS_INDEX, error);
-    return FAIL(error, "the model has no " WEIGHTS " and no " WEIGHTS_INDEX
+    if (job->request->skip_weights || remote_has(remote, WEIGHTS_FILE)) return true;
+    if (remote_has(remote, WEIGHTS_INDEX_FILE)) return add_name(names, WEIGHTS_INDEX_FILE, error);
+    return FAIL(error, "the model has no " WEIGHTS_FILE " and no " WEIGHTS_INDEX_FILE
                        "; other formats are not supported");
 }
 
@@ -132,9 +119,9 @@ static bool fetch_weights(const struct job *job, struct remote *remote, struct e
 {
     if (job->request->skip_weights || has_weights(&job->cache)) return true;
     if (!check_supported(cache_snapshot_path(&job->cache, NULL).text, error)) return false;
-    json_t *names = json_object();
-    bool ok = (remote_has(remote, WEIGHTS) ? add_name(names, WEIGHTS, error)
-                                           : add_shard_names(&job->cache, names, error)) &&
+    bool is_single = remote_has(remote, WEIGHTS_FILE);
+    json_t *names = is_single ? json_object() : read_shard_names(&job->cache, error);
+    bool ok = (is_single ? add_name(names, WEIGHTS_FILE, error) : names != NULL) &&
               remote_fetch(remote, &job->cache, names, "the weights", error);
     json_decref(names);
     return ok;

@@ -29,32 +29,26 @@ static bool read_model(struct tokenizer *tokenizer, const json_t *model, size_t 
            bpe_load(&tokenizer->bpe, model, &tokenizer->vocabulary, error);
 }
 
-static bool fail_in(const char *place, struct error *error)
-{
-    error_prefix(error, "%s", place);
-    return false;
-}
-
 static bool read_pipeline(struct tokenizer *tokenizer, const json_t *root, struct error *error)
 {
     const json_t *model = json_object_get(root, "model");
     const json_t *added = json_object_get(root, "added_tokens");
     if (!normalizer_load(&tokenizer->normalizer, json_object_get(root, "normalizer"), error))
-        return fail_in("normalizer", error);
+        return FAIL_IN(error, "normalizer");
     if (!pre_tokenizer_load(&tokenizer->pre_tokenizer, json_object_get(root, "pre_tokenizer"),
                             error))
-        return fail_in("pre_tokenizer", error);
+        return FAIL_IN(error, "pre_tokenizer");
     if (!read_decoder(tokenizer, json_object_get(root, "decoder"), error))
-        return fail_in("decoder", error);
+        return FAIL_IN(error, "decoder");
     if (!read_model(tokenizer, model, json_array_size(added), error))
-        return fail_in("model", error);
+        return FAIL_IN(error, "model");
     if (!added_tokens_load(&tokenizer->added, added, json_object_get(model, "vocab"),
                            &tokenizer->normalizer, &tokenizer->vocabulary, error))
-        return fail_in("added_tokens", error);
+        return FAIL_IN(error, "added_tokens");
     bpe_note_special_tokens(&tokenizer->bpe);
     if (!post_processor_load(&tokenizer->post_processor, json_object_get(root, "post_processor"),
                              tokenizer->vocabulary.size, error))
-        return fail_in("post_processor", error);
+        return FAIL_IN(error, "post_processor");
     return true;
 }
 
@@ -74,7 +68,7 @@ static bool read_file(struct tokenizer *tokenizer, const char *path,
                       struct error *error)
 {
     json_t *root = json_file_read(path, error);
-    bool ok = root && (read_root(tokenizer, root, error) || fail_in(path, error));
+    bool ok = root && (read_root(tokenizer, root, error) || FAIL_IN(error, "%s", path));
     json_decref(root);
     return ok;
 }

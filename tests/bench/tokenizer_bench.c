@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/text_file.h"
 #include "model/tokenizer/tokenizer.h"
 
 enum { ROUNDS = 5 };
@@ -13,22 +14,10 @@ static double seconds_since(clock_t start)
     return (double)(clock() - start) / CLOCKS_PER_SEC;
 }
 
-static bool read_text(const char *path, struct buffer *text, struct error *error)
-{
-    FILE *file = fopen(path, "rb");
-    if (!file) return FAIL(error, "cannot open %s", path);
-    char block[BUFSIZ];
-    while (!feof(file) && !ferror(file))
-        buffer_append(text, block, fread(block, 1, sizeof block, file));
-    bool ok = !ferror(file) && !text->failed;
-    fclose(file);
-    return ok || FAIL(error, "cannot read %s", path);
-}
-
 static bool time_file(const struct tokenizer *tokenizer, const char *path, struct error *error)
 {
     struct buffer text = {0}, ids = {0};
-    bool ok = read_text(path, &text, error);
+    bool ok = text_file_read(path, &text, error);
     double least_seconds = 0;
     for (int round = 0; ok && round < ROUNDS; round++) {
         buffer_free(&ids);

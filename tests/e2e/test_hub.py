@@ -319,7 +319,7 @@ def test_no_name_leads_out_of_the_cache(user, hub, shards, hostile):
         hub.files |= {escape: b"x", INDEX: json.dumps({"weight_map": {"w": escape}}).encode()}
     hub.revisions[escape] = "b" * 40
     line = user.refusal(MODEL, "--revision", escape if hostile == "revision" else "main")
-    assert re.search("no valid|not a file beside it|not a branch", line)
+    assert re.search("no valid|not a file in this folder|not a branch", line)
     assert list(user.home.parent.rglob("escaped*")) == []
 
 

@@ -8,15 +8,16 @@
 #include "kernels/reference/reference.h"
 #include "model/model.h"
 #include "model/path.h"
+#include "model/shard_index.h"
 #include "tests/fuzz/json_input.h"
 
 #define MODEL_FOLDER "model" /* a known name, so that an index can spell a way out and back */
-#define INDEX "model.safetensors.index.json"
 
 enum { DATA_BYTES = 5000, PARAMETERS_MAX = 100 * 1000 };
 
-static const char *const JSON_FILES[] = {"config.json", "generation_config.json", INDEX};
-static const char *const SHARDS[] = {"model.safetensors", "one.safetensors", "two.safetensors"};
+static const char *const JSON_FILES[] = {"config.json", "generation_config.json",
+                                         WEIGHTS_INDEX_FILE};
+static const char *const SHARDS[] = {WEIGHTS_FILE, "one.safetensors", "two.safetensors"};
 
 /* Never zero, which is what a mapping holds past the end of its file. */
 static char data_byte(size_t offset)
@@ -77,7 +78,7 @@ static void check_shards(const char *folder, const json_t *input)
         return;
     }
     if (!json_object_get(input, SHARDS[0]))
-        check_index_stays_in_its_folder(json_object_get(input, INDEX));
+        check_index_stays_in_its_folder(json_object_get(input, WEIGHTS_INDEX_FILE));
     for (size_t i = 0; i < COUNT_OF(SHARDS); i++)
         check_tensors_lie_in_their_file(files, json_object_get(input, SHARDS[i]));
     safetensors_close(files);

@@ -97,7 +97,7 @@ static int check_response(struct text response, bool is_head)
     body.length = response.data + response.length - body.data;
     const char *length = strstr(head, "\r\nContent-Length: ");
     CHECK(length && body.length == (is_head ? 0 : strtoul(strchr(length, ' '), NULL, 10)));
-    if (!is_head && (status != 200 || strstr(head, "application/json\r\n")))
+    if (!is_head && (status != 200 || strstr(head, "\r\nContent-Type: application/json")))
         check_json_body(body, status);
     free(head);
     return status;

@@ -165,6 +165,10 @@ static void shards_must_be_present_and_in_the_folder(void **state)
     assert_refused(*state, "/lost", "No such file");
     file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"inner/../part\"}}");
     assert_refused(*state, INDEX, "not a file in this folder");
+    file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"..\"}}");
+    assert_refused(*state, INDEX, "not a file in this folder");
+    file_write_string(*state, INDEX, "{\"weight_map\": {\"a\": \"part\\u0000x\"}}");
+    assert_refused(*state, INDEX, "not a file in this folder");
     file_write_string(*state, INDEX, "{\"weight_map\": []}");
     assert_refused(*state, INDEX, "no weight_map");
 }

@@ -61,6 +61,12 @@ def test_a_call_that_is_cut_short_ends_in_length_and_can_be_sent_back(actor):
     assert actor.chat(messages=history_after(choice), tools=CHAT_TOOLS, max_tokens=1)
 
 
+@forms("harmony", "tagged")
+def test_no_cut_shows_the_frame_of_a_call(actor):
+    for cut in range(1, actor.will_write(calls=(PARIS,))):
+        assert not actor.chat(tools=CHAT_TOOLS, max_tokens=cut)["message"]["content"]
+
+
 @forms("tagged", "spelled", "bare")
 def test_tags_and_braces_inside_an_argument_are_its_text(actor):
     call = ("weather", '{"city": "\\"}} </tool_call> </think>", "n": [{"a": 1e2}]}')
@@ -140,15 +146,13 @@ def test_a_forced_call_is_made_after_the_reasoning_whatever_the_model_wants(
     actor, tool_choice, names
 ):
     actor.will_write("I would rather not.", "No.")
-    finished = 0
     for seed in range(8):
-        choice = actor.chat(tools=CHAT_TOOLS, tool_choice=tool_choice, seed=seed)
+        choice = actor.chat(
+            tools=CHAT_TOOLS, tool_choice=tool_choice, seed=seed, parallel_tool_calls=False
+        )
         assert choice["message"]["content"] is None
         assert actor.form == "bare" or choice["message"]["reasoning"].startswith("I would rather")
-        if choice["finish_reason"] != "length":
-            assert_calls_are_valid(choice, names)
-            finished += 1
-    assert finished >= 6
+        assert_calls_are_valid(choice, names)
 
 
 def test_a_strict_tool_gets_valid_arguments_and_leaves_text_free(actor):
@@ -171,6 +175,13 @@ def test_a_grammar_lets_a_sound_reply_through_unchanged(actor):
     actor.will_write("Hm", answer)
     choice = actor.chat(tools=CHAT_TOOLS, response_format={"type": "json_object"})
     assert (choice["message"]["content"], choice["finish_reason"]) == (answer, "stop")
+
+
+@forms("tagged", "spelled")
+def test_required_calls_may_be_several(actor):
+    actor.will_write("Hm", calls=(PARIS, ("clock", "{}")))
+    choice = actor.chat(tools=CHAT_TOOLS, tool_choice="required")
+    assert calls_of(choice) == [PARIS, ("clock", "{}")]
 
 
 def test_the_schema_binds_the_answer_and_not_the_reasoning(actor):

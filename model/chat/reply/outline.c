@@ -165,13 +165,12 @@ static uint32_t then_json_header(struct outline *outline, uint32_t from)
     return then_marker(outline, point, MARKER_MESSAGE);
 }
 
-/* A message of free text, after which another begins. */
-static void add_harmony_aside(struct outline *outline, uint32_t channel, const char *name)
+/* A message of free text, up to the name of the next one's channel. */
+static uint32_t then_harmony_aside(struct outline *outline, uint32_t from, const char *channel)
 {
-    uint32_t point = then_marker(outline, then_text(outline, channel, name), MARKER_MESSAGE);
+    uint32_t point = then_marker(outline, then_text(outline, from, channel), MARKER_MESSAGE);
     point = then_marker(outline, then_prose_until(outline, point, MARKER_END), MARKER_START);
-    join(outline, then_marker(outline, then_text(outline, point, "assistant"), MARKER_CHANNEL),
-         channel);
+    return then_marker(outline, then_text(outline, point, "assistant"), MARKER_CHANNEL);
 }
 
 static void add_harmony_answer(struct outline *outline, uint32_t channel)
@@ -199,9 +198,11 @@ static void add_harmony_calls(struct outline *outline, uint32_t channel)
 static void draw_harmony(struct outline *outline)
 {
     const struct reply_plan *plan = outline->plan;
-    uint32_t channel = then_marker(outline, GRAMMAR_START, MARKER_CHANNEL);
-    add_harmony_aside(outline, channel, "analysis");
-    if (may_answer_in_prose(plan)) add_harmony_aside(outline, channel, "commentary");
+    uint32_t first = then_marker(outline, GRAMMAR_START, MARKER_CHANNEL);
+    uint32_t channel = then_harmony_aside(outline, first, "analysis");
+    join(outline, first, channel);
+    if (may_answer_in_prose(plan))
+        join(outline, then_harmony_aside(outline, channel, "commentary"), first);
     if (!plan->must_call) add_harmony_answer(outline, channel);
     if (plan->functions) add_harmony_calls(outline, channel);
 }

@@ -119,8 +119,15 @@ void tagged_parser_add_marker(struct tagged_parser *parser, enum marker_kind kin
 
 void tagged_parser_finish(struct tagged_parser *parser, bool is_cut, struct pieces *out)
 {
-    if (parser->state == TAGGED_IN_CALL)
-        settle_call(parser, call_object_end(&parser->call, is_cut, out), out);
+    /* A call that is cut before its name is not malformed, and has said nothing. Only a bare one
+     * that was not demanded may have been an answer. */
+    bool drops_cut_call =
+        is_cut && (reply_plan_calls(parser->plan) == CALLS_TAGGED || parser->plan->must_call);
+    if (parser->state == TAGGED_IN_CALL) {
+        enum call_progress progress = call_object_end(&parser->call, is_cut, out);
+        settle_call(parser, drops_cut_call ? CALL_FINISHED : progress, out);
+    }
+    if (parser->state == TAGGED_BEFORE_CALL && drops_cut_call) return;
     if (!parser->follows_tag) give_out_held(parser, out);
 }
 

@@ -40,6 +40,6 @@ sluice_fuzz(checkpoint sluice_model sluice_reference sluice_test_files sluice_fu
 sluice_fuzz(jinja sluice_jinja)
 sluice_fuzz(prompt sluice_chat sluice_fuzz_json)
 sluice_fuzz(tokenizer sluice_tokenizer sluice_test_files sluice_fuzz_json)
-sluice_fuzz(request sluice_server sluice_fuzz_json)
+sluice_fuzz(request sluice_server sluice_test_files sluice_fuzz_json)
 target_link_options(request_fuzz PRIVATE LINKER:--wrap=replies_start,--wrap=log_line_or_drop)
 sluice_fuzz(reply sluice_reply)

@@ -10,10 +10,26 @@
 #include "server/api/api.h"
 #include "server/http/connection.h"
 #include "server/options.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/json_input.h"
 
-/* One for each way to write a prompt. */
-static char *const MODEL_FOLDERS[] = {"tests/fixtures/tiny-llama", "tests/fixtures/tiny-gpt-oss"};
+#define CONFIG                                                                                     \
+    "{\"model_type\": \"llama\", \"vocab_size\": 320, \"num_hidden_layers\": 1, \"hidden_size\": " \
+    "8,"                                                                                           \
+    " \"intermediate_size\": 8, \"num_attention_heads\": 1, \"eos_token_id\": 304}"
+
+/* A way to write a prompt. The tokenizer is tiny-llama's, with other added tokens. */
+struct form {
+    char *template_option;
+    const char *added_tokens[8];
+};
+
+static const struct form FORMS[] = {
+    {"--chat-template=tests/e2e/templates/tagged.jinja",
+     {"<|im_end|>", "<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"}},
+    {NULL,
+     {"<|return|>", "<|call|>", "<|start|>", "<|end|>", "<|message|>", "<|channel|>",
+      "<|constrain|>"}},
+};
 
 struct server {
     struct options options;
@@ -163,23 +179,43 @@ static void post_each(struct server *server, json_t *bodies)
     }
 }
 
-/* The limits are low enough for an input to reach them. */
-static void start(struct server *server, char *folder)
+static void write_model(const char *folder, const struct form *form)
 {
-    char *arguments[] = {folder,
+    json_t *tokenizer = json_load_file("tests/fixtures/tiny-llama/tokenizer.json", 0, NULL);
+    json_t *added = json_object_get(tokenizer, "added_tokens");
+    CHECK(json_array_clear(added) == 0);
+    for (const char *const *token = form->added_tokens; *token; token++)
+        json_array_append_new(
+            added, json_pack("{ss sb}", "content", *token, "special", strchr(*token, '|') != NULL));
+    json_t *files = json_pack("{so ss}", "tokenizer.json", tokenizer, "config.json", CONFIG);
+    write_member(folder, files, "tokenizer.json");
+    write_member(folder, files, "config.json");
+    json_decref(files);
+}
+
+/* The limits are low enough for an input to reach them. */
+static void start(struct server *server, const struct form *form)
+{
+    void *folder;
+    CHECK(folder_setup(&folder) == 0);
+    write_model(folder, form);
+    char *arguments[] = {"tiny",
+                         "--load-format=dummy",
                          "--device=cpu",
                          "--threads=1",
                          "--kv-cache-memory-bytes=8M",
-                         "--served-model-name=tiny",
+
                          "--allowed-origins=http://page",
                          "--max-head-bytes=1024",
                          "--max-body-bytes=3000",
+                         form->template_option,
                          NULL};
     struct options *options = &server->options;
     struct error error;
     CHECK(options_parse(options, arguments, (char *[]){NULL}, &error));
     options->engine.folder = folder;
     CHECK(served_model_load(&server->model, &options->engine, &options->api, &error));
+    CHECK(folder_teardown(&folder) == 0);
     CHECK(uv_loop_init(&server->loop) == 0);
     CHECK(api_init(&server->api, &server->loop, &options->api, &error));
     api_open(&server->api, &server->model);
@@ -189,10 +225,10 @@ static void start(struct server *server, char *folder)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct server servers[COUNT_OF(MODEL_FOLDERS)]; /* too slow to start each time */
+    static struct server servers[COUNT_OF(FORMS)]; /* too slow to start each time */
     json_t *bodies = json_loadb((const char *)data, size, JSON_ALLOW_NUL, NULL);
     for (size_t i = 0; i < COUNT_OF(servers); i++) {
-        if (!servers[i].api.model) start(&servers[i], MODEL_FOLDERS[i]);
+        if (!servers[i].api.model) start(&servers[i], &FORMS[i]);
         post_each(&servers[i], bodies);
     }
     if (!bodies) check_cuts_change_nothing(servers, (struct text){(const char *)data, size});

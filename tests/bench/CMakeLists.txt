@@ -25,3 +25,6 @@ target_link_libraries(scheduler_bench PRIVATE sluice_scheduler)
 
 add_executable(sampler_bench sampler_bench.c)
 target_link_libraries(sampler_bench PRIVATE sluice_kernels)
+
+add_executable(mask_bench mask_bench.c)
+target_link_libraries(mask_bench PRIVATE sluice_grammar sluice_json_file)

@@ -56,8 +56,23 @@ static const struct format formats[] = {
     {"uri", WHOLE(URI), UINT32_MAX},
     {"uri-reference", WHOLE(URI "|" RELATIVE_URI), UINT32_MAX},
     {"uuid", WHOLE(UUID(HEX, HEX)), UINT32_MAX},
-    {"uuid4", WHOLE(UUID("4", "[89abAB]")), UINT32_MAX}, /* Pydantic's */
+    {"uuid4", WHOLE(UUID("4", "[89abAB]")), UINT32_MAX}, /* this and the rest are Pydantic's */
+    {"binary", "", UINT32_MAX},
+    {"password", "", UINT32_MAX},
+    {"path", "", UINT32_MAX},
 };
+
+bool format_is_label(struct text name)
+{
+    static const char *const labels[] = {
+        "base64", "base64url", "cidrv4", "cidrv6",    "cuid",   "cuid2",       "e164",
+        "ends_with", "hex",    "includes", "ksuid",   "lowercase", "mac", "nanoid", "starts_with",
+        "ulid",   "uppercase", "xid",
+    };
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        if (text_equal(name, text_of(labels[i]))) return true;
+    return false;
+}
 
 const struct format *format_find(struct text name)
 {

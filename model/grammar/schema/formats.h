@@ -13,3 +13,5 @@ struct format {
 
 /* NULL if it is not one of them. */
 const struct format *format_find(struct text name);
+/* Whether it is one of the names that Zod puts beside a pattern, which is all that they mean. */
+bool format_is_label(struct text name);

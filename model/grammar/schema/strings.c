@@ -28,7 +28,7 @@ struct string_demands demands_of_term(struct reader *reader, uint32_t term)
         if (format) {
             demands_add(reader, &demands, DEMAND_PATTERN, text_of(format->pattern), schema);
             demands.length.high = MIN(demands.length.high, format->longest);
-        } else if (name) {
+        } else if (name && !(pattern && format_is_label(string_text(name)))) {
             reader_fail(reader, schema, "format \"%.80s\" is not supported",
                         json_string_value(name));
         }

@@ -143,6 +143,8 @@ static void formats_hold(void **state)
                  "'example.com'|'http://a b'|'http://a/%2'|'http://a:b'");
     check_format(state, "uri-reference", "'../a?b'|'a:b'|''", "'a b'|'1:b'");
     check_format(state, "uuid", "'123e4567-e89b-12d3-A456-426614174000'", "'123e4567'");
+    check(state, "{'type': 'string', 'format': 'starts_with', 'pattern': '^a.*'}", "'ab'", "'b'");
+    check_format(state, "password", "''|'a b'", "1");
     check(state, "{'type': 'integer', 'format': 'int32'}", "1", "'1'");
 }
 
@@ -255,6 +257,7 @@ static void what_is_not_enforced_is_refused_by_name_and_place(void **state)
     check_refusal(state, "{'not': {'type': 'null'}}", "not is not supported (at #)");
     check_refusal(state, "{'items': {'if': {}, 'then': {}}}", "if is not supported (at #/items)");
     check_refusal(state, "{'format': 'colour'}", "format \"colour\"");
+    check_refusal(state, "{'format': 'base64'}", "format \"base64\"");
     check_refusal(state, "{'multipleOf': 0.01}", "multipleOf 0.01");
     check_refusal(state, "{'minProperties': 2}", "minProperties");
     check_refusal(state, "{'properties': {'a': {}}, 'patternProperties': {'a': {}}}",

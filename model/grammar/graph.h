@@ -22,6 +22,8 @@ enum edge_kind {
     EDGE_TOKEN,  /* just `token` */
     EDGE_END,    /* any end token */
     EDGE_PROSE,  /* any opaque token; first among its node's waiting edges */
+    EDGE_QUOTED, /* takes nothing, but says that the rule needs a quote before it ends; also first
+                  */
 };
 
 struct edge {

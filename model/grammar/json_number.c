@@ -11,6 +11,7 @@ enum {
     EXACT_WHOLE_DIGITS = 15, /* a longer number has no fraction, so parsers do not round it */
     STEP_DIGITS = 4,         /* of a sixteenth */
     LARGEST_EXPONENT = 99,
+    CHARACTER_STEPS = 2,
 };
 
 #define FIXED_ONE ((__int128)1000000000000000000) /* 10 ^ FRACTION_DIGITS */
@@ -219,7 +220,7 @@ static void explore(const struct number_form *form, struct char_dfa *dfa, struct
         char_dfa_add_state(dfa, is_complete(form, state), work);
         for (const char *character = "+-.0123456789Ee"; *character; character++) {
             struct number_state next = state;
-            if (take_character(form, &next, *character))
+            if (work_spend(work, CHARACTER_STEPS) && take_character(form, &next, *character))
                 char_dfa_add_edge(dfa, (struct range){*character, *character},
                                   interner_add(&states, &next, sizeof next, work), work);
         }

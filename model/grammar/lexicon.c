@@ -120,6 +120,7 @@ static bool build_tries(struct lexicon *lexicon)
         ok = ok && !groups[group].failed &&
              token_trie_build(&lexicon->tries[group], ELEMENTS(struct spelling, groups[group]),
                               ELEMENT_COUNT(struct spelling, groups[group]));
+        lexicon->node_count += lexicon->tries[group].node_count;
         buffer_free(&groups[group]);
     }
     return ok;

@@ -28,6 +28,7 @@ struct lexicon {
     uint32_t vocab_size, mask_words;
     uint32_t longest_token_bytes; /* in the tries */
     struct token_trie tries[GROUP_COUNT];
+    uint32_t node_count;                    /* of all the tries */
     uint32_t longest_in_slice[SLICE_COUNT]; /* in characters */
     uint32_t *end_tokens;
     uint32_t end_token_count;

@@ -6,17 +6,35 @@
 #include "model/grammar/walker.h"
 
 enum {
-    /* Each token earns steps, and some can be saved up for the first mask of a hard place. */
-    STEPS_PER_TOKEN = 400 << 10,
-    MOST_SAVED_STEPS = 12 << 20,
+    /* Each token earns these steps and a walk through the whole lexicon. Some can be saved up for
+     * the first mask of a hard place. */
+    STEPS_PER_TOKEN = 192 << 10,
+    MOST_SAVED_STEPS = 4 << 20,
     STEPS_WORTH_CACHING = 8 << 10,
     MOST_CACHED_MASKS = 48,
     MOST_KEY_BYTES = 256 << 10,
     MOST_STACK_BYTES = 512 << 10,
 };
 
-/* The parts of a mask that are cached, each by the items that it depends on. */
-enum part { PART_PLAIN_CHARACTERS, PART_STRING_SYNTAX, PART_OTHER_ITEMS, PART_COUNT };
+/* The parts of a mask are cached, each by the items that it depends on. Sliced tokens have no
+ * quote, so what they may be inside a string does not depend on what called it. */
+enum part {
+    PART_STRING_SLICES,
+    PART_STRING_SYNTAX,
+    PART_QUOTED_SLICES,
+    PART_QUOTED_REST,
+    PART_OTHER_ITEMS,
+    PART_COUNT,
+};
+
+/* The groups of tokens that each part looks at. */
+static const struct range part_groups[PART_COUNT] = {
+    [PART_STRING_SLICES] = {0, SLICE_COUNT - 1},
+    [PART_STRING_SYNTAX] = {GROUP_STRING_SYNTAX, GROUP_STRING_SYNTAX},
+    [PART_QUOTED_SLICES] = {0, SLICE_COUNT - 1},
+    [PART_QUOTED_REST] = {SLICE_COUNT, GROUP_COUNT - 1},
+    [PART_OTHER_ITEMS] = {0, GROUP_COUNT - 1},
+};
 
 struct matcher {
     struct grammar *grammar;
@@ -105,36 +123,28 @@ static struct slice_verdict judge_slice(struct matcher *matcher, struct item_lis
     return all;
 }
 
-static void add_plain_characters(struct matcher *matcher, struct item_list list,
-                                 uint32_t *restrict mask)
+/* Returns false if its tokens have to be tried one by one. */
+static bool add_whole_slice(struct matcher *matcher, struct item_list list, int slice,
+                            uint32_t *restrict mask)
 {
     const struct lexicon *lexicon = matcher->lexicon;
-    for (int slice = 0; slice < SLICE_COUNT; slice++) {
-        struct slice_verdict verdict = judge_slice(matcher, list, slice);
-        if (!verdict.is_final) {
-            walker_add_tokens(&matcher->walker, &lexicon->tries[slice], mask);
-        } else if (verdict.length) {
-            const uint32_t *tokens = lexicon->slices[slice];
-            const uint32_t *short_enough = lexicon->no_longer_than[verdict.length];
-            for (uint32_t i = 0, words = lexicon->mask_words; i < words; i++)
-                mask[i] |= tokens[i] & short_enough[i];
-            work_spend(&matcher->work, lexicon->mask_words / 4);
-        }
-    }
+    struct slice_verdict verdict = judge_slice(matcher, list, slice);
+    if (!verdict.is_final || !verdict.length) return verdict.is_final;
+    const uint32_t *tokens = lexicon->slices[slice];
+    const uint32_t *short_enough = lexicon->no_longer_than[verdict.length];
+    for (uint32_t i = 0, words = lexicon->mask_words; i < words; i++)
+        mask[i] |= tokens[i] & short_enough[i];
+    work_spend(&matcher->work, lexicon->mask_words / 4);
+    return true;
 }
 
 static void compute_part(struct matcher *matcher, enum part part, uint32_t *mask)
 {
     struct item_list list = item_list_of(&matcher->part_items[part]);
-    const struct token_trie *tries = matcher->lexicon->tries;
     walker_start(&matcher->walker, list);
-    if (part == PART_PLAIN_CHARACTERS)
-        add_plain_characters(matcher, list, mask);
-    else if (part == PART_STRING_SYNTAX)
-        walker_add_tokens(&matcher->walker, &tries[GROUP_STRING_SYNTAX], mask);
-    else
-        for (int group = 0; group < GROUP_COUNT; group++)
-            walker_add_tokens(&matcher->walker, &tries[group], mask);
+    for (uint32_t group = part_groups[part].low; group <= part_groups[part].high; group++)
+        if (part != PART_STRING_SLICES || !add_whole_slice(matcher, list, group, mask))
+            walker_add_tokens(&matcher->walker, &matcher->lexicon->tries[group], mask);
 }
 
 static void add_part(struct matcher *matcher, enum part part, uint32_t *mask)
@@ -218,18 +228,20 @@ static void sort_item(struct matcher *matcher, struct item item, uint32_t *mask)
     add_whole_tokens(matcher->lexicon, edges, mask);
     if (edges.begin->kind == EDGE_PROSE && edges.begin->prose.is_endless) {
         add_endless_prose(matcher, edges, mask);
-        return;
-    }
-    if (edges.begin->kind != EDGE_STRING || item.place.phase) {
+    } else if (edges.begin->kind == EDGE_STRING && !item.place.phase) {
+        item.place.count =
+            string_simplest_count(edge_string(matcher->grammar, edges.begin), item.place.count,
+                                  matcher->lexicon->longest_token_bytes);
+        assign_to_part(matcher, PART_STRING_SYNTAX, item);
+        item.callers = NO_CALLERS;
+        assign_to_part(matcher, PART_STRING_SLICES, item);
+    } else if (edges.begin->kind == EDGE_QUOTED) {
+        assign_to_part(matcher, PART_QUOTED_REST, item);
+        item.callers = NO_CALLERS;
+        assign_to_part(matcher, PART_QUOTED_SLICES, item);
+    } else {
         assign_to_part(matcher, PART_OTHER_ITEMS, item);
-        return;
     }
-    item.place.count =
-        string_simplest_count(edge_string(matcher->grammar, edges.begin), item.place.count,
-                              matcher->lexicon->longest_token_bytes);
-    assign_to_part(matcher, PART_STRING_SYNTAX, item);
-    item.callers = NO_CALLERS; /* plain characters never leave the string */
-    assign_to_part(matcher, PART_PLAIN_CHARACTERS, item);
 }
 
 static bool is_empty(const uint32_t *mask, uint32_t words)
@@ -265,7 +277,8 @@ static void drop_old_stacks(struct matcher *matcher)
 void matcher_advance(struct matcher *matcher, uint32_t token)
 {
     if (work_failed(&matcher->work)) return;
-    matcher->work.steps_left = MIN(matcher->work.steps_left + STEPS_PER_TOKEN, MOST_SAVED_STEPS);
+    int64_t earned = STEPS_PER_TOKEN + matcher->lexicon->node_count;
+    matcher->work.steps_left = MIN(matcher->work.steps_left + earned, MOST_SAVED_STEPS);
     stepper_take_token(&matcher->stepper, item_list_of(&matcher->position), token);
     move_to_reached(matcher);
     if (interner_bytes(&matcher->stepper.stacks) > MOST_STACK_BYTES) drop_old_stacks(matcher);

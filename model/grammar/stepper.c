@@ -2,6 +2,8 @@
 
 #include "model/grammar/lexicon.h"
 
+enum { STRING_BYTE_STEPS = 4, SORTING_STEPS = 16 };
+
 struct seen_item {
     struct item item;
     uint32_t previous; /* in the same bucket, or NO_ID */
@@ -82,7 +84,7 @@ static void enter_rules(struct stepper *stepper)
 {
     struct call *calls = ELEMENTS(struct call, stepper->calls);
     uint32_t count = ELEMENT_COUNT(struct call, stepper->calls);
-    if (count > 1 && work_spend(stepper->work, 16 * count))
+    if (count > 1 && work_spend(stepper->work, SORTING_STEPS * count))
         qsort(calls, count, sizeof *calls, compare_calls);
     struct buffer *callers = &stepper->callers;
     for (uint32_t i = 0; i < count; i++) {
@@ -125,6 +127,7 @@ static struct range offer_byte(struct stepper *stepper, struct item item, const 
         return edge->range;
     }
     if (edge->kind != EDGE_STRING) return alike;
+    work_spend(stepper->work, STRING_BYTE_STEPS);
     enum string_step step =
         string_take_byte(edge_string(stepper->grammar, edge), &item.place, byte, &alike);
     if (step == STRING_GOES_ON) visit(stepper, item);

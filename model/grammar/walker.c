@@ -17,7 +17,9 @@ static uint16_t find_state(struct walker *walker, struct item_list list)
     uint32_t known_count = interner_count(&walker->states);
     uint32_t id = interner_add(&walker->states, list.items, list.count * sizeof *list.items, work);
     if (id != known_count) return id == NO_ID ? DEAD : id;
-    uint16_t *moves = work_extend(work, &walker->moves, BYTE_VALUES * sizeof *moves);
+    /* Not paid for by size: MOST_STATES bounds it. */
+    uint16_t *moves = buffer_extend(&walker->moves, BYTE_VALUES * sizeof *moves);
+    work->lacks_memory |= !moves;
     if (!moves) return DEAD;
     memset(moves, UINT8_MAX, BYTE_VALUES * sizeof *moves);
     return id;

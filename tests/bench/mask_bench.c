@@ -79,9 +79,10 @@ static bool time_example(struct bench *bench, struct grammar *grammar, const jso
     bool ok = true;
     for (int round = 0; ok && round < 2 * ROUNDS; round++) {
         struct buffer tokens = {0};
-        char *text =
-            json_dumps(example, JSON_ENCODE_ANY | JSON_INDENT(round % 2 * 2) | JSON_REAL_PRECISION(15));
-        ok = text && tokenizer_encode(bench->tokenizer, text_of(text), false, &tokens, &bench->error);
+        char *text = json_dumps(example, JSON_ENCODE_ANY | JSON_INDENT(round % 2 * 2) |
+                                             JSON_REAL_PRECISION(15));
+        ok = text &&
+             tokenizer_encode(bench->tokenizer, text_of(text), false, &tokens, &bench->error);
         buffer_append(&tokens, &bench->end_token, sizeof bench->end_token);
         ok = ok && !tokens.failed && time_reply(bench, grammar, (uint32_t *)tokens.data, 0, tally);
         buffer_free(&tokens);

@@ -79,20 +79,32 @@ static void read_term(struct compiler *compiler, uint32_t term)
     buffer_free(&constants);
 }
 
+/* A const goes straight into its choice's rule, so that an anyOf of them is as quick as an enum. */
+static void add_term_to_choice(struct compiler *compiler, uint32_t term, uint32_t choice)
+{
+    struct reader *reader = &compiler->reader;
+    struct rule *rule = choice_rule(compiler, choice);
+    if (term_find(reader, term, "const")) {
+        struct buffer constants = {0};
+        term_constants(reader, term, &constants);
+        rule->is_possible |= add_constants(reader, term, &constants, rule->start);
+        buffer_free(&constants);
+        return;
+    }
+    uint32_t start = rule->start;
+    if (give_rule(compiler, interner_entry(&reader->terms, term))) read_term(compiler, term);
+    if (!reader_failed(reader))
+        graph_add_empty(reader->builder, start, term_rule(compiler, term)->start);
+}
+
 static void read_all_from(struct compiler *compiler, uint32_t root)
 {
     struct reader *reader = &compiler->reader;
     note_choice(compiler, root);
     for (uint32_t i = 0; i < ELEMENT_COUNT(uint32_t, compiler->choices); i++) {
         uint32_t choice = ELEMENTS(uint32_t, compiler->choices)[i];
-        for (uint32_t j = 0; j < choice_size(reader, choice) && !reader_failed(reader); j++) {
-            uint32_t term = choice_term(reader, choice, j);
-            if (give_rule(compiler, interner_entry(&reader->terms, term)))
-                read_term(compiler, term);
-            if (reader_failed(reader)) return;
-            graph_add_empty(reader->builder, choice_rule(compiler, choice)->start,
-                            term_rule(compiler, term)->start);
-        }
+        for (uint32_t j = 0; j < choice_size(reader, choice) && !reader_failed(reader); j++)
+            add_term_to_choice(compiler, choice_term(reader, choice, j), choice);
     }
 }
 
@@ -100,9 +112,11 @@ static bool is_choice_possible(struct compiler *compiler, uint32_t choice)
 {
     struct reader *reader = &compiler->reader;
     struct rule *rule = choice_rule(compiler, choice);
-    for (uint32_t i = 0;
-         !rule->is_possible && i < choice_size(reader, choice) && work_spend(reader->work, 1); i++)
-        rule->is_possible = term_rule(compiler, choice_term(reader, choice, i))->is_possible;
+    for (uint32_t i = 0; !rule->is_possible && i < choice_size(reader, choice); i++) {
+        uint32_t index = interner_entry(&reader->terms, choice_term(reader, choice, i))->value;
+        if (!work_spend(reader->work, 1)) break;
+        rule->is_possible = index != NO_ID && rule_at(compiler, index)->is_possible;
+    }
     return rule->is_possible;
 }
 

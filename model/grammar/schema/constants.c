@@ -161,12 +161,17 @@ static char *spell(struct work *work, const json_t *value)
 static void add_shared_text(struct grammar_builder *builder, struct interner *steps, uint32_t node,
                             const char *text)
 {
-    for (; *text; text++) {
-        uint32_t byte = (uint8_t)*text, key[] = {node, byte};
+    for (const char *at = text; *at; at++) {
+        uint32_t byte = (uint8_t)*at, key[] = {node, byte};
         uint32_t id = interner_add(steps, key, sizeof key, &builder->work);
         if (id == NO_ID) return;
         uint32_t *next = &interner_entry(steps, id)->value;
-        if (*next == NO_ID) *next = graph_then_text(builder, node, (struct text){text, 1});
+        if (*next == NO_ID) {
+            *next = graph_then_text(builder, node, (struct text){at, 1});
+            /* The costliest mask of a long list of strings can then serve wherever it comes. */
+            if (at == text && byte == '"')
+                graph_add_edge(builder, *next, (struct edge){.kind = EDGE_QUOTED});
+        }
         node = *next;
     }
     graph_add_empty(builder, node, NODE_RETURN);
@@ -175,14 +180,13 @@ static void add_shared_text(struct grammar_builder *builder, struct interner *st
 bool add_constants(struct reader *reader, uint32_t term, const struct buffer *values,
                    uint32_t start)
 {
-    struct interner steps = {0};
+    bool has_values = false;
     for (uint32_t i = 0; i < ELEMENT_COUNT(json_t *, *values) && !reader_failed(reader); i++) {
         const json_t *value = ELEMENTS(const json_t *, *values)[i];
         char *text = term_fits(reader, term, value) ? spell(reader->work, value) : NULL;
-        if (text) add_shared_text(reader->builder, &steps, start, text);
+        if (text) add_shared_text(reader->builder, &reader->spelled, start, text);
+        has_values |= text != NULL;
         free(text);
     }
-    bool has_values = interner_count(&steps) > 0;
-    interner_free(&steps);
     return has_values;
 }

@@ -65,9 +65,9 @@ static const struct format formats[] = {
 bool format_is_label(struct text name)
 {
     static const char *const labels[] = {
-        "base64", "base64url", "cidrv4", "cidrv6",    "cuid",   "cuid2",       "e164",
-        "ends_with", "hex",    "includes", "ksuid",   "lowercase", "mac", "nanoid", "starts_with",
-        "ulid",   "uppercase", "xid",
+        "base64", "base64url", "cidrv4",      "cidrv6",   "cuid",      "cuid2",
+        "e164",   "ends_with", "hex",         "includes", "ksuid",     "lowercase",
+        "mac",    "nanoid",    "starts_with", "ulid",     "uppercase", "xid",
     };
     for (size_t i = 0; i < COUNT_OF(labels); i++)
         if (text_equal(name, text_of(labels[i]))) return true;

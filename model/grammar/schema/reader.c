@@ -31,6 +31,7 @@ bool reader_close(struct reader *reader)
     interner_free(&reader->schemas);
     interner_free(&reader->terms);
     interner_free(&reader->choices);
+    interner_free(&reader->spelled);
     buffer_free(&reader->unproved);
     buffer_free(&reader->scratch);
     if (reader->has_error) return false;

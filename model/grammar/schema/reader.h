@@ -19,6 +19,7 @@ struct reader {
     struct interner schemas;         /* pointers; a value is the schema's choice */
     struct interner terms;           /* arrays of pointers; values are for the compiler */
     struct interner choices;         /* arrays of terms; values are for the compiler */
+    struct interner spelled;         /* a node and a byte of a constant; a value is the next node */
     struct buffer unproved;          /* pointers to the schemas with a oneOf */
     struct buffer scratch;
     const json_t *inner_base; /* a schema below the root that has an $id of its own, if any */

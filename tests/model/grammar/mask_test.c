@@ -7,6 +7,8 @@ enum { WALKS = 4, WALK_TOKENS = 40 };
 
 static const char *const schemas[] = {
     "{}",
+    "{'type': 'array', 'minItems': 9, 'items': {'anyOf': [{'const': 'a'}, {'const': 'a, '},"
+    " {'const': ''}, {'const': '中\\n'}, {'const': 9}]}}",
     "{'type': 'array', 'items': {'type': 'string', 'minLength': 3, 'maxLength': 7}, 'minItems': 9}",
     "{'type': 'string', 'minLength': 50, 'maxLength': 230}",
     "{'type': 'string', 'pattern': '^[a-z]{2,45}-[^@]*中$', 'maxLength': 60}",

@@ -9,6 +9,7 @@ add_library(sluice_client STATIC
   options.c
   report.c
   result.c
+  result_details.c
   result_files.c
   summary.c
   target.c

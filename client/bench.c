@@ -16,8 +16,8 @@ enum { DEFAULT_PROMPTS = 1000, SWEEP_PROMPTS_PER_CLIENT = 10, EXIT_BY_SIGNAL = 1
 
 struct contender {
     struct target target;
-    json_t *model; /* the name in requests */
-    struct text label;
+    json_t *model;     /* the name in requests */
+    struct text label; /* may be empty */
 };
 
 struct session {
@@ -46,8 +46,7 @@ static bool open_contender(struct contender *contender, const struct bench_optio
 {
     if (!target_open(&contender->target, options->base_urls.names[index], options, error))
         return false;
-    contender->label = options->labels.count > 0 ? options->labels.names[index]
-                                                 : buffer_text(&contender->target.authority);
+    contender->label = options->labels.names[index];
     const char *name = options->served_model_name ? options->served_model_name : options->model;
     contender->model =
         name ? string_of(text_of(name)) : model_name_fetch(&contender->target, error);
@@ -119,23 +118,28 @@ static json_t *number_or_inf(double number)
     return isinf(number) ? json_string("inf") : json_real(number);
 }
 
-static json_t *describe_run(const struct session *session, const struct contender *contender,
-                            uint32_t clients)
+static bool add_settings(json_t *result, const struct session *session,
+                         const struct contender *contender, uint32_t clients)
 {
     const struct bench_options *options = session->options;
-    char date[sizeof "YYYYMMDD-HHMMSS"];
-    time_t now = time(NULL);
-    struct tm local;
-    strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    char date[DATE_BYTES];
+    result_spell_date(date);
     struct text model = options->model ? text_of(options->model) : text_in(contender->model);
-    return json_pack(
-        "{ss ss ss so so so si so so so sI}", "date", date, "endpoint_type", options->backend,
-        "backend", options->backend, "label", string_of(contender->label), "model_id",
-        string_of(model), "tokenizer_id",
-        string_of(options->tokenizer ? text_of(options->tokenizer) : model), "num_prompts",
-        (int)count_prompts(session, clients), "request_rate", number_or_inf(options->request_rate),
-        "burstiness", number_or_inf(options->burstiness), "max_concurrency",
-        clients > 0 ? json_integer(clients) : json_null(), "seed", (json_int_t)options->seed);
+    const struct member members[] = {
+        {"date", json_string(date)},
+        {"endpoint_type", json_string(options->backend)},
+        {"backend", json_string(options->backend)},
+        {"label", contender->label.length > 0 ? string_of(contender->label) : json_null()},
+        {"server", string_of(buffer_text(&contender->target.authority))},
+        {"model_id", string_of(model)},
+        {"tokenizer_id", string_of(options->tokenizer ? text_of(options->tokenizer) : model)},
+        {"num_prompts", json_integer(count_prompts(session, clients))},
+        {"request_rate", number_or_inf(options->request_rate)},
+        {"burstiness", number_or_inf(options->burstiness)},
+        {"max_concurrency", clients > 0 ? json_integer(clients) : json_null()},
+        {"seed", json_integer((json_int_t)options->seed)},
+    };
+    return add_members(result, members, COUNT_OF(members));
 }
 
 /* A key that the result has already is left alone. */
@@ -155,8 +159,10 @@ static bool measure(struct session *session, const struct contender *contender, 
                     struct error *error)
 {
     const struct bench_options *options = session->options;
-    json_t *result = describe_run(session, contender, clients);
-    if (json_array_append_new(session->results, result) != 0) return FAIL_NO_MEMORY(error);
+    json_t *result = json_object();
+    if (json_array_append_new(session->results, result) != 0 ||
+        !add_settings(result, session, contender, clients))
+        return FAIL_NO_MEMORY(error);
     struct load_record record;
     bool ok = send_load(session, contender, clients, false, &record, error);
     if (ok && !(result_add_figures(result, &record, options) &&

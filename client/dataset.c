@@ -1,6 +1,7 @@
 #include "client/dataset.h"
 
 #include <errno.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "client/json_values.h"
@@ -52,8 +53,8 @@ static json_t *either(const json_t *object, const char *key, const char *other_k
 
 static bool is_user_turn(const json_t *turn)
 {
-    struct text speaker = text_in(either(turn, "from", "role"));
-    return text_equal(speaker, text_of("human")) || text_equal(speaker, text_of("user"));
+    const char *speaker = text_in(either(turn, "from", "role")).data;
+    return strcasecmp(speaker, "human") == 0 || strcasecmp(speaker, "user") == 0;
 }
 
 static size_t estimate_tokens(const json_t *text)

@@ -36,3 +36,17 @@ static inline json_t *string_of(struct text bytes)
     buffer_free(&valid);
     return string;
 }
+
+struct member {
+    const char *key;
+    json_t *value; /* a new reference, or NULL if memory ran out */
+};
+
+/* Takes the references, even if it fails. */
+static inline bool add_members(json_t *object, const struct member *members, size_t count)
+{
+    bool ok = true;
+    for (size_t i = 0; i < count; i++)
+        ok &= json_object_set_new(object, members[i].key, members[i].value) == 0;
+    return ok;
+}

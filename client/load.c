@@ -49,7 +49,7 @@ static void show_progress(uv_timer_t *timer)
 {
     const struct load *load = timer->loop->data;
     const struct load_record *record = load->record;
-    double elapsed_s = (double)(uv_hrtime() - record->start_ns) / NS_PER_S;
+    double elapsed_s = seconds_between(record->start_ns, uv_hrtime());
     fprintf(stderr, "%s%s: %u of %u done, %u failed, %u under way, %.0f chunks/s, %.0f s%s",
             load->is_on_terminal ? "\r" : "", load->settings->progress_title, record->ended_count,
             load->workload->count, record->failed_count, record->sent_count - record->ended_count,

@@ -37,6 +37,11 @@ MUST_USE bool load_run(const struct workload *workload, const struct load_settin
                        struct load_record *record, struct error *error);
 void load_record_free(struct load_record *record);
 
+static inline double seconds_between(uint64_t start_ns, uint64_t end_ns)
+{
+    return (double)(end_ns - start_ns) / NS_PER_S;
+}
+
 static inline bool attempt_has_succeeded(const struct attempt *attempt)
 {
     return attempt->has_ended && !transcript_has_failed(&attempt->transcript);

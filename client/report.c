@@ -80,9 +80,8 @@ struct series {
     unsigned colour;
 };
 
-static void write_text(const json_t *result, const char *key, FILE *file)
+static void write_text(struct text text, FILE *file)
 {
-    struct text text = text_in(json_object_get(result, key));
     for (size_t i = 0; i < text.length; i++) {
         unsigned char byte = (unsigned char)text.data[i];
         if (byte < ' ' || strchr("<>&'\"", byte))
@@ -92,9 +91,9 @@ static void write_text(const json_t *result, const char *key, FILE *file)
     }
 }
 
-static struct text label_at(const json_t *results, size_t run)
+static struct text name_at(const json_t *results, size_t run)
 {
-    return text_in(json_object_get(json_array_get(results, run), "label"));
+    return result_name(json_array_get(results, run));
 }
 
 /* Moves to the next series, or from a zeroed one to the first. False after the last. */
@@ -103,7 +102,7 @@ static bool next_series(const json_t *results, struct series *series)
     series->colour = series->end == 0 ? 0 : (series->colour + 1) % COLOUR_COUNT;
     series->first = series->end;
     while (series->end < json_array_size(results) &&
-           text_equal(label_at(results, series->end), label_at(results, series->first)))
+           text_equal(name_at(results, series->end), name_at(results, series->first)))
         series->end++;
     return series->end > series->first;
 }
@@ -169,12 +168,12 @@ static void write_line(const struct chart *chart, const struct series *series, c
         if (!locate(chart, run, key, &x, &y)) continue;
         const json_t *result = json_array_get(chart->results, run);
         fprintf(file, "<circle cx=%.1f cy=%.1f r=%d><title>", x, y, is_tail ? 3 : 4);
-        write_text(result, "label", file);
+        write_text(result_name(result), file);
         fprintf(file, ": %.1f tokens/s, %.1f ms</title></circle>\n",
                 number_in(result, THROUGHPUT_KEY), number_in(result, key));
         double clients = number_in(result, "max_concurrency");
         if (!is_tail && !isnan(clients))
-            fprintf(file, "<text class=y x=%.1f y=%.1f>%.0f</text>\n", x - 5, y - 6, clients);
+            fprintf(file, "<text x=%.1f y=%.1f>%.0f</text>\n", x + 8, y + 16, clients);
     }
     fputs("</g>\n", file);
 }
@@ -199,10 +198,10 @@ static void write_chart(const json_t *results, const char *title, enum metric me
 static void write_row(const json_t *result, unsigned colour, FILE *file)
 {
     fprintf(file, "<tr><th class=c%u>", colour);
-    write_text(result, "label", file);
+    write_text(result_name(result), file);
     if (json_is_true(json_object_get(result, "interrupted"))) fputs(" (interrupted)", file);
     fputs("<td>", file);
-    write_text(result, "model_id", file);
+    write_text(text_in(json_object_get(result, "model_id")), file);
     for (size_t i = 0; i < COUNT_OF(COLUMNS); i++) {
         double figure = number_in(result, COLUMNS[i].key);
         if (isnan(figure))
@@ -231,7 +230,7 @@ void report_write(const json_t *results, FILE *file)
     fputs("<p>", file);
     for (struct series series = {0}; next_series(results, &series);) {
         fprintf(file, "<b class=c%u>&#9679;&nbsp;", series.colour);
-        write_text(json_array_get(results, series.first), "label", file);
+        write_text(name_at(results, series.first), file);
         fputs("</b>\n", file);
     }
     fputs("</p>\n<div class=charts>\n", file);

@@ -4,5 +4,5 @@
 #include <jansson.h>
 #include <stdio.h>
 
-/* `results` is an array of runs; those in a row that have the same label make one line. */
+/* `results` is an array of runs; those in a row that have the same name make one line. */
 void report_write(const json_t *results, FILE *file);

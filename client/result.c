@@ -1,6 +1,7 @@
 #include "client/result.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #include "client/json_values.h"
 
@@ -12,6 +13,19 @@ struct totals {
     bool has_cached_tokens;
 };
 
+void result_spell_date(char date[DATE_BYTES])
+{
+    time_t now = time(NULL);
+    struct tm local;
+    strftime(date, DATE_BYTES, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+}
+
+struct text result_name(const json_t *result)
+{
+    const json_t *label = json_object_get(result, "label");
+    return text_in(json_is_string(label) ? label : json_object_get(result, "server"));
+}
+
 const char *result_key(char key[MAX_KEY_BYTES], const char *statistic, enum metric metric)
 {
     snprintf(key, MAX_KEY_BYTES, "%s_%s_ms", statistic, METRIC_NAMES[metric]);
@@ -22,11 +36,6 @@ const char *result_percentile_key(char key[MAX_KEY_BYTES], double percentile, en
 {
     snprintf(key, MAX_KEY_BYTES, "p%g_%s_ms", percentile, METRIC_NAMES[metric]);
     return key;
-}
-
-static double seconds_between(uint64_t start_ns, uint64_t end_ns)
-{
-    return (double)(end_ns - start_ns) / NS_PER_S;
 }
 
 /* Returns whether the sample is within its limit for goodput. */
@@ -155,10 +164,7 @@ static bool add_totals(json_t *result, const struct load_record *record,
 {
     double duration_s = seconds_between(record->start_ns, record->end_ns);
     double input = (double)totals->input_tokens, output = (double)totals->output_tokens;
-    const struct {
-        const char *key;
-        json_t *value;
-    } figures[] = {
+    const struct member figures[] = {
         {"duration", json_real(duration_s)},
         {"completed", json_integer(totals->completed)},
         {"failed", json_integer(record->failed_count)},
@@ -179,10 +185,7 @@ static bool add_totals(json_t *result, const struct load_record *record,
         {"max_output_tokens_per_s", number_or_null(peak_tokens_per_s(record))},
         {"max_concurrent_requests", json_integer(record->peak_concurrency)},
     };
-    bool ok = true;
-    for (size_t i = 0; i < COUNT_OF(figures); i++)
-        ok &= json_object_set_new(result, figures[i].key, figures[i].value) == 0;
-    return ok;
+    return add_members(result, figures, COUNT_OF(figures));
 }
 
 bool result_add_figures(json_t *result, const struct load_record *record,
@@ -196,50 +199,6 @@ bool result_add_figures(json_t *result, const struct load_record *record,
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         ok &= add_distribution(result, metric, &totals.samples_ms[metric], &options->percentiles);
         buffer_free(&totals.samples_ms[metric]);
-    }
-    return ok;
-}
-
-static json_t *list_gaps_s(const struct transcript *reply)
-{
-    json_t *gaps = json_array();
-    const uint64_t *times_ns = transcript_times_ns(reply);
-    for (size_t i = 1; i < transcript_chunk_count(reply); i++) {
-        json_t *gap = json_real(seconds_between(times_ns[i - 1], times_ns[i]));
-        if (json_array_append_new(gaps, gap) == 0) continue;
-        json_decref(gaps);
-        return NULL;
-    }
-    return gaps;
-}
-
-static json_t *describe_attempt(const struct attempt *attempt, uint64_t run_start_ns)
-{
-    const struct transcript *reply = &attempt->transcript;
-    bool has_succeeded = attempt_has_succeeded(attempt);
-    double ttft_s =
-        has_succeeded ? seconds_between(attempt->start_ns, transcript_times_ns(reply)[0]) : 0;
-    return json_pack("{sI sI sf so sf so ss}", "input_lens", (json_int_t)reply->input_tokens,
-                     "output_lens", has_succeeded ? (json_int_t)reply->output_tokens : 0, "ttfts",
-                     ttft_s, "itls", list_gaps_s(reply), "start_times",
-                     seconds_between(run_start_ns, attempt->start_ns), "generated_texts",
-                     string_of(buffer_text(&reply->text)), "errors",
-                     attempt->has_ended ? reply->cause : "interrupted");
-}
-
-bool result_add_details(json_t *result, const struct load_record *record)
-{
-    bool ok = true;
-    for (uint32_t i = 0; ok && i < record->sent_count; i++) {
-        json_t *details = describe_attempt(&record->attempts[i], record->start_ns), *value;
-        ok = details != NULL;
-        const char *key;
-        json_object_foreach(details, key, value)
-        {
-            if (i == 0) json_object_set_new(result, key, json_array());
-            ok &= json_array_append(json_object_get(result, key), value) == 0;
-        }
-        json_decref(details);
     }
     return ok;
 }

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "client/json_values.h"
 #include "client/report.h"
+#include "client/result.h"
 
 enum { SIGNIFICANT_DIGITS = 10 };
 
@@ -30,10 +30,9 @@ static bool check_writable(const char *path, struct error *error)
 static bool choose_json_path(struct result_files *files, const struct bench_options *options,
                              struct error *error)
 {
-    char dated[sizeof "bench-YYYYMMDD-HHMMSS.json"];
-    time_t now = time(NULL);
-    struct tm local;
-    strftime(dated, sizeof dated, "bench-%Y%m%d-%H%M%S.json", localtime_r(&now, &local));
+    char date[DATE_BYTES], dated[sizeof "bench-.json" + DATE_BYTES];
+    result_spell_date(date);
+    snprintf(dated, sizeof dated, "bench-%s.json", date);
     const char *name = options->result_filename ? options->result_filename : dated;
     const char *folder = name[0] == '/' ? NULL : options->result_folder;
     if (folder && mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)

@@ -62,7 +62,7 @@ static void print_row(const json_t *result, const struct row *row, FILE *file)
 
 static void print_heading(const json_t *result, FILE *file)
 {
-    print_masked(text_in(json_object_get(result, "label")), 0, file);
+    print_masked(result_name(result), 0, file);
     fputs(", ", file);
     print_masked(text_in(json_object_get(result, "model_id")), 0, file);
     double clients = number_in(result, "max_concurrency"), rate = number_in(result, "request_rate");
@@ -138,7 +138,7 @@ void summary_print_comparison(const json_t *results, FILE *file)
     fputc('\n', file);
     for (size_t run = 0; run < json_array_size(results); run++) {
         const json_t *result = json_array_get(results, run);
-        print_masked(text_in(json_object_get(result, "label")), LABEL_WIDTH, file);
+        print_masked(result_name(result), LABEL_WIDTH, file);
         for (size_t i = 0; i < COUNT_OF(COLUMNS); i++)
             print_figure(result, COLUMNS[i].key, COLUMNS[i].decimals, file);
         fputc('\n', file);

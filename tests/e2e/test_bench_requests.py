@@ -88,7 +88,7 @@ def test_sharegpt_gives_its_first_question_and_the_length_of_the_answer(bench):
         return {"conversations": [{"from": who, "value": words} for who, words in turns]}
 
     talks = [
-        talk(("system", "s"), ("human", "question"), ("gpt", "x" * 40), ("human", "more")),
+        talk(("system", "s"), ("Human", "question"), ("gpt", "x" * 40), ("human", "more")),
         talk(("human", "unanswered")),
         talk(("human", "x" * 5000), ("gpt", "too long")),
         talk(),
@@ -144,10 +144,17 @@ def test_a_sweep_gives_each_server_the_same_new_prompts_and_one_report(bench):
     assert label in page.text
     assert not {"script", "link", "img"} & set(page.tags)
     assert page.tags.count("circle") == 2 * 2 * len(results)  # replies of one token have no TPOT
-    (bench.folder / "out.json").rename(bench.folder / "saved.json")
+
+
+def test_saved_runs_at_one_address_are_drawn_under_their_files_names(bench):
     with mock_llm() as mock:
-        bench(mock, "--from-results=saved.json", "--report=again.html")
-    assert (Page(bench.folder / "again.html").tags, mock.calls) == (page.tags, [])
+        for name in ("before.json", "after.json"):
+            bench(mock, "--sweep=1,2")
+            (bench.folder / "out.json").rename(bench.folder / name)
+        bench(mock, "--from-results", "before.json", "after.json", "--report=out.html")
+    assert len(mock.calls) == 12
+    page = Page(bench.folder / "out.html")
+    assert re.findall(r"\u25cf\s(\S+)", page.text) == ["before.json", "after.json"]
 
 
 def test_the_real_server_s_counts_cache_and_key(bench, binary, tiny_llama):

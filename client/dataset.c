@@ -141,7 +141,7 @@ static bool read_objects(struct reader *reader, struct text file, struct error *
         struct text rest = {file.data + position, file.length - position};
         if (text_starts_with(rest, text_of(BYTE_ORDER_MARK))) {
             position += strlen(BYTE_ORDER_MARK);
-        } else if (memchr(BETWEEN_OBJECTS, *rest.data, strlen(BETWEEN_OBJECTS))) {
+        } else if (*rest.data != '\0' && strchr(BETWEEN_OBJECTS, *rest.data)) {
             position++;
         } else if (!read_object(reader, file, &position, error)) {
             error_prefix(error, "line %zu", line_at(file, position));

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/random.h"
+#include "base/token_mask.h"
 #include "sluice/attention.h"
 
 /* In `step.tokens`: the token last sampled for this slot, which the host may not have seen yet. */
@@ -18,20 +19,6 @@ enum {
     MAX_TOP_LOGPROBS = 20,
     MAX_STEP_BIASES = 1280, /* for one output */
 };
-
-/* A mask allows token t if bit t % MASK_WORD_TOKENS of its word t / MASK_WORD_TOKENS is set. It
- * allows at least one token, and none past the vocabulary. */
-enum { MASK_WORD_TOKENS = 32 };
-
-SHARED_INLINE uint32_t token_mask_words(uint32_t vocab_size)
-{
-    return DIVIDE_UP(vocab_size, MASK_WORD_TOKENS);
-}
-
-SHARED_INLINE bool token_mask_allows(const uint32_t *mask, uint32_t token)
-{
-    return mask[token / MASK_WORD_TOKENS] >> token % MASK_WORD_TOKENS & 1;
-}
 
 /* How a token is chosen from a row of logits. If the output has a mask, all of this sees only the
  * tokens that it allows.
@@ -127,7 +114,7 @@ struct step {
     struct step_output *outputs;
     struct logit_bias *biases;
     struct page_update *page_updates; /* no entry twice; see step_page_update_limit() */
-    uint32_t *masks;
+    uint32_t *masks; /* each allows at least one token, and none past the vocabulary */
     uint32_t sequence_count, row_count, output_count, bias_count, page_update_count;
     uint32_t mask_word_count;
 };

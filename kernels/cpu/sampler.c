@@ -13,7 +13,7 @@ static uint32_t *allow_every_token(struct host_backend *host)
     uint32_t *mask = host_backend_alloc(host, word_count, sizeof *mask);
     if (!mask) return NULL;
     memset(mask, UINT8_MAX, word_count * sizeof *mask);
-    mask[word_count - 1] >>= word_count * MASK_WORD_TOKENS - vocab_size;
+    mask[word_count - 1] >>= word_count * MASK_WORD_BITS - vocab_size;
     return mask;
 }
 

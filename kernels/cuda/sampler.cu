@@ -86,7 +86,7 @@ DEVICE_INLINE extent adjust_logits(const row &row, const survey &tokens)
     for (uint32_t i = threadIdx.x; i < tokens.count; i += BLOCK_THREADS) {
         uint32_t token = tokens.first_token + i;
         /* It stays out of the extent, and so loses even to a token that is banned. */
-        if (mask && !token_mask_allows(mask, token)) {
+        if (mask && !mask_has(mask, token)) {
             row.adjusted[token] = -INFINITY;
             continue;
         }

@@ -77,7 +77,7 @@ static uint32_t keep_allowed(struct ranked_token *ranking, uint32_t count, const
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < count; i++)
-        if (!mask || token_mask_allows(mask, ranking[i].token)) ranking[kept++] = ranking[i];
+        if (!mask || mask_has(mask, ranking[i].token)) ranking[kept++] = ranking[i];
     return kept;
 }
 

@@ -3,6 +3,7 @@
  * alphabet takes that slice's tokens of up to n characters, with no need to look at each. */
 #pragma once
 
+#include "base/token_mask.h"
 #include "model/grammar/char_dfa.h"
 #include "model/grammar/grammar.h"
 #include "model/grammar/token_trie.h"
@@ -13,7 +14,6 @@ enum {
     GROUP_OTHER,                       /* never comes between two characters of a string */
     GROUP_COUNT,
     LONGEST_SLICED = 64, /* in characters */
-    MASK_WORD_BITS = 32,
 };
 
 struct alphabet_ranges {
@@ -39,21 +39,6 @@ struct lexicon {
     uint32_t *slices[SLICE_COUNT];
     uint32_t *no_longer_than[LONGEST_SLICED + 1]; /* the sliced tokens, by characters begun */
 };
-
-static inline bool mask_has(const uint32_t *mask, uint32_t token)
-{
-    return mask[token / MASK_WORD_BITS] >> token % MASK_WORD_BITS & 1;
-}
-
-static inline void mask_add(uint32_t *mask, uint32_t token)
-{
-    mask[token / MASK_WORD_BITS] |= 1u << token % MASK_WORD_BITS;
-}
-
-static inline void mask_remove(uint32_t *mask, uint32_t token)
-{
-    mask[token / MASK_WORD_BITS] &= ~(1u << token % MASK_WORD_BITS);
-}
 
 static inline void mask_add_all(uint32_t *restrict mask, const uint32_t *restrict more,
                                 uint32_t words)

@@ -9,7 +9,7 @@
 #include "kernels/cpu/sampler.h"
 #include "tests/bench/thread_time.h"
 
-enum { VOCAB_SIZE = 151936, MASK_WORDS = VOCAB_SIZE / MASK_WORD_TOKENS, RUNS = 300 };
+enum { VOCAB_SIZE = 151936, MASK_WORDS = VOCAB_SIZE / MASK_WORD_BITS, RUNS = 300 };
 
 static const struct {
     const char *name;
@@ -32,8 +32,7 @@ static void fill_row(float *logits, uint32_t *mask, double share)
     memset(mask, 0, MASK_WORDS * sizeof *mask);
     for (uint32_t token = 0; token < VOCAB_SIZE; token++) {
         logits[token] = (float)(-1.3 * log1p(VOCAB_SIZE * random_uniform(1, token)));
-        if (random_uniform(2, token) < share)
-            mask[token / MASK_WORD_TOKENS] |= 1u << token % MASK_WORD_TOKENS;
+        if (random_uniform(2, token) < share) mask_add(mask, token);
     }
 }
 

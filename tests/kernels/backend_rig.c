@@ -148,8 +148,7 @@ void rig_allow(struct backend_rig *rig, uint32_t token)
         rig->step.mask_word_count += rig->mask_words;
         memset(rig->masks + output->first_mask_word, 0, rig->mask_words * sizeof *rig->masks);
     }
-    rig->masks[output->first_mask_word + token / MASK_WORD_TOKENS] |= 1u
-                                                                      << token % MASK_WORD_TOKENS;
+    mask_add(rig->masks + output->first_mask_word, token);
 }
 
 void rig_submit(struct backend_rig *rig, forward_pass *forward, const void *model)

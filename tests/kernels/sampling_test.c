@@ -100,8 +100,8 @@ static uint32_t tokens_drawn(struct fixed_model *model, struct sampling sampling
 {
     for (sampling.key = 0; sampling.key < RIG_SLOTS; sampling.key++) {
         ask(model, sampling);
-        for (uint32_t token = 0; token < MASK_WORD_TOKENS; token++)
-            if (token_mask_allows(&allowed, token)) rig_allow(model->rig, token);
+        for (uint32_t token = 0; token < MASK_WORD_BITS; token++)
+            if (mask_has(&allowed, token)) rig_allow(model->rig, token);
     }
     const struct token_result *results = run(model);
     uint32_t drawn = 0;

@@ -40,7 +40,7 @@ static uint32_t choose(uint32_t start, const bool *banned, const uint32_t *mask)
     uint32_t lowest = FAKE_VOCAB_SIZE;
     for (uint32_t i = 0; i < FAKE_VOCAB_SIZE; i++) {
         uint32_t token = (start + i) % FAKE_VOCAB_SIZE;
-        if (mask && !token_mask_allows(mask, token)) continue;
+        if (mask && !mask_has(mask, token)) continue;
         if (!banned[token]) return token;
         lowest = MIN(lowest, token);
     }

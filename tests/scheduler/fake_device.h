@@ -8,7 +8,7 @@
 
 enum {
     FAKE_VOCAB_SIZE = 64,
-    FAKE_MASK_WORDS = FAKE_VOCAB_SIZE / MASK_WORD_TOKENS,
+    FAKE_MASK_WORDS = FAKE_VOCAB_SIZE / MASK_WORD_BITS,
     /* Makes the logits of its own row NaN, and of all who take a row of its chunk from the cache.
      */
     FAKE_POISON_TOKEN = FAKE_VOCAB_SIZE,

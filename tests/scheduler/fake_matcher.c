@@ -16,14 +16,14 @@ enum mask_result fake_grammar_mask(const struct grammar *grammar, uint32_t mask[
     for (uint32_t i = 0; i < FAKE_MASK_WORDS; i++)
         mask[i] = is_forced ? 0 : (uint32_t)random_bits(grammar->digest, FAKE_VOCAB_SIZE + i);
     uint32_t token = dice_between(&dice, 0, FAKE_VOCAB_SIZE - 1);
-    mask[token / MASK_WORD_TOKENS] |= 1u << token % MASK_WORD_TOKENS;
+    mask_add(mask, token);
     return MASK_WRITTEN;
 }
 
 void fake_grammar_advance(struct grammar *grammar, uint32_t token)
 {
     uint32_t mask[FAKE_MASK_WORDS];
-    assert_true(fake_grammar_mask(grammar, mask) == MASK_WRITTEN && token_mask_allows(mask, token));
+    assert_true(fake_grammar_mask(grammar, mask) == MASK_WRITTEN && mask_has(mask, token));
     grammar->digest = random_bits(grammar->digest, token);
     grammar->tokens_until_stuck--;
 }

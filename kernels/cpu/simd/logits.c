@@ -4,7 +4,7 @@
 #include "kernels/cpu/simd/entries.h"
 #include "kernels/host/backend.h"
 
-_Static_assert((int)MASK_WORD_TOKENS == (int)BLOCK_SIZE, "a word of a mask covers a block");
+_Static_assert((int)MASK_WORD_BITS == (int)BLOCK_SIZE, "a word of a mask covers a block");
 
 enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
 

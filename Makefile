@@ -30,10 +30,11 @@ test: .venv/tests ## run the tests; PRESET=sanitize runs them under ASan and UBS
 	ctest --test-dir build/$(PRESET) --parallel $(JOBS) --output-on-failure
 	$(BIN)/pytest --quiet --binary=$(SLUICE)
 
-check-model: .venv/tools ## compare CHECKED_MODEL with transformers and tokenizers
+check-model: .venv/tools ## compare CHECKED_MODEL with transformers and tokenizers, and int8 with bf16
 	@$(MAKE) --no-print-directory preset
 	$(BIN)/python tools/compare_tokenizer.py $(CHECKED_MODEL) --binary $(SLUICE)
 	$(BIN)/python tools/compare_transformers.py $(CHECKED_MODEL) --binary $(SLUICE)
+	$(BIN)/python tools/compare_perplexity.py $(CHECKED_MODEL) LICENSE --binary $(SLUICE)
 	$(BIN)/pytest --quiet --binary=$(SLUICE) --model=$(CHECKED_MODEL) tests/e2e/test_exact_results.py
 
 lint: .venv/tools ## check formatting, and run clang-tidy, ruff, mypy and shellcheck

@@ -5,9 +5,9 @@
  * Order of use: create; load the weights; create the pool; then submit and wait. One thread at a
  * time, though not always the same one. A call that fails says why in `backend->device->error`.
  *
- * Matrices are bf16, whatever type they come in, but MXFP4 stays at 4 bits. The KV cache is bf16.
- * Vectors, the residual stream and all sums are at least fp32; the inputs of a product may be
- * rounded to bf16. */
+ * Matrices are bf16, whatever type they come in, unless int8 is asked for; MXFP4 stays at 4 bits.
+ * The KV cache is bf16. Vectors, the residual stream and all sums are at least fp32; the inputs of
+ * a product may be rounded to bf16, or for MXFP4 to 16-bit integers with a scale for each group. */
 #pragma once
 
 #include "kernels/device.h"
@@ -27,7 +27,7 @@ struct backend_options {
     struct backend_limits limits;
 };
 
-enum { MXFP4_GROUP = 32 };
+enum { MXFP4_GROUP = 32, INT8_GROUP = 128 };
 
 /* Row-major host memory of any alignment, borrowed for the call. */
 struct tensor {
@@ -44,6 +44,9 @@ struct tensor {
 struct linear_source {
     struct tensor weight; /* [outputs, inputs] */
     struct tensor bias;   /* [1, outputs]; `data` is NULL in all of a linear's sources or in none */
+    /* For the CPU alone, and alike in all of a linear's sources: unless the weight is MXFP4, round
+     * it to 8 bits, with a scale for each INT8_GROUP columns. Its inputs may then have 8 too. */
+    bool as_int8;
 };
 
 enum linear_kind {

@@ -147,7 +147,10 @@ static bool check_all_layer_tensors_used(struct walk *walk)
 
 static bool check_and_count(struct checkpoint *checkpoint, struct error *error)
 {
-    struct walk walk = {.files = checkpoint->files, .names = json_object(), .error = error};
+    struct walk walk = {.files = checkpoint->files,
+                        .as_int8 = checkpoint->as_int8,
+                        .names = json_object(),
+                        .error = error};
     if (!walk.names) return FAIL_NO_MEMORY(error);
     bool ok = walk_model(&walk, &checkpoint->config, &(struct model_weights){0}) &&
               (!walk.files || check_all_layer_tensors_used(&walk));
@@ -205,6 +208,18 @@ bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, bool dum
     return false;
 }
 
+bool checkpoint_quantize(struct checkpoint *checkpoint, const struct sluice_device *device,
+                         struct error *error)
+{
+    if (!device->is_host)
+        return FAIL(error,
+                    "--quantization int8 runs only on the CPU, and the device is %s: leave it out, "
+                    "or add --device cpu",
+                    device->description);
+    checkpoint->as_int8 = true;
+    return check_and_count(checkpoint, error);
+}
+
 void checkpoint_close(struct checkpoint *checkpoint)
 {
     safetensors_close(checkpoint->files);
@@ -217,10 +232,23 @@ uint64_t checkpoint_staging_bytes(const struct checkpoint *checkpoint)
     return checkpoint->sizes.most_elements[DUMMY_MATRIX] * sizeof(uint16_t);
 }
 
+/* Then the system would make room by dropping the files' pages that have yet to be read, since
+ * those were used longest ago. */
+static bool crowds_out_files(const struct checkpoint *checkpoint, struct sluice_device *device)
+{
+    return checkpoint->files && device->is_host &&
+           checkpoint->sizes.bytes + safetensors_bytes(checkpoint->files) >
+               device->ops->memory(device).free_bytes;
+}
+
 bool checkpoint_pack(const struct checkpoint *checkpoint, struct backend *backend,
                      struct model_weights *weights, struct error *error)
 {
-    struct walk walk = {.files = checkpoint->files, .backend = backend, .error = error};
+    struct walk walk = {.files = checkpoint->files,
+                        .backend = backend,
+                        .as_int8 = checkpoint->as_int8,
+                        .error = error};
+    walk.evicts = crowds_out_files(checkpoint, backend->device);
     if (!checkpoint->files) {
         walk.dummy = dummy_weights_create(checkpoint->config.shape.hidden_size,
                                           checkpoint->sizes.most_elements);

@@ -7,6 +7,7 @@
 struct checkpoint {
     struct model_config config;
     struct safetensors *files; /* NULL for dummy weights */
+    bool as_int8;
     struct weight_sizes sizes;
 };
 
@@ -28,6 +29,10 @@ MUST_USE bool checkpoint_open(struct checkpoint *checkpoint, const char *folder,
 /* A checkpoint of dummy weights. */
 MUST_USE bool checkpoint_from_config(struct checkpoint *checkpoint,
                                      const struct model_config *config, struct error *error);
+/* Makes checkpoint_pack() round the matrices to int8, but for routers and MXFP4, and counts `sizes`
+ * again. Fails unless `device` is the CPU. */
+MUST_USE bool checkpoint_quantize(struct checkpoint *checkpoint, const struct sluice_device *device,
+                                  struct error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
 
 /* The host memory that checkpoint_pack() needs while it runs, beside the backend's. */

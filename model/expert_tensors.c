@@ -36,7 +36,7 @@ static void count_sources(struct walk *walk, const struct product *product, enum
     enum dummy_kind kind = storage == MXFP4 ? DUMMY_MXFP4 : DUMMY_MATRIX;
     for (uint32_t i = 0; i < source_count(product); i++) {
         struct linear_source *source = &product->sources[i];
-        source->weight = walk_count(walk, kind, product->outputs, product->inputs);
+        *source = walk_count_weight(walk, kind, product->outputs, product->inputs);
         if (storage != STACKED) source->bias = walk_count(walk, DUMMY_MATRIX, 1, product->outputs);
     }
 }
@@ -161,8 +161,12 @@ void walk_experts(struct walk *walk, const struct model_config *config,
     uint32_t count = config->shape.experts.count, inner = config->shape.experts.mlp_size;
     uint32_t hidden = config->shape.hidden_size;
     bool interleaved = config->traits.interleaved_experts;
+    /* A router is small, and its rounding would send tokens to other experts. */
+    bool as_int8 = walk->as_int8;
+    walk->as_int8 = false;
     weights->router =
         walk_linear(walk, interleaved ? "mlp.router" : "mlp.gate", count, hidden, interleaved);
+    walk->as_int8 = as_int8;
 
     struct product gate_up = {
         .kind = interleaved ? LINEAR_INTERLEAVED : LINEAR_GATED,

@@ -44,9 +44,14 @@ static bool map_descriptor(struct shard *shard, int descriptor, struct error *er
     return true;
 }
 
+static int open_shard(const struct shard *shard)
+{
+    return open(shard->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO would block */
+}
+
 static bool map_file(struct shard *shard, struct error *error)
 {
-    int descriptor = open(shard->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO would block */
+    int descriptor = open_shard(shard);
     if (descriptor < 0) return FAIL(error, "%s", strerror(errno));
     bool ok = map_descriptor(shard, descriptor, error);
     close(descriptor);
@@ -162,6 +167,14 @@ static const struct shard *shard_with(const struct safetensors *files, const cha
     return shard;
 }
 
+uint64_t safetensors_bytes(const struct safetensors *files)
+{
+    uint64_t bytes = 0;
+    for (const struct shard *shard = files->shards; shard; shard = shard->next)
+        bytes += shard->map_bytes;
+    return bytes;
+}
+
 bool safetensors_has(const struct safetensors *files, const char *name)
 {
     return shard_with(files, name) != NULL;
@@ -264,6 +277,18 @@ void safetensors_release(const struct stored_tensor *tensor)
 {
     size_t page_offset = (uintptr_t)tensor->data % (size_t)sysconf(_SC_PAGESIZE);
     madvise((char *)tensor->data - page_offset, page_offset + tensor->bytes, MADV_DONTNEED);
+}
+
+void safetensors_evict(const struct safetensors *files, const struct stored_tensor *tensor)
+{
+    safetensors_release(tensor);
+    for (const struct shard *shard = files->shards; shard; shard = shard->next) {
+        size_t offset = (uintptr_t)tensor->data - (uintptr_t)shard->map;
+        int descriptor = offset < shard->map_bytes ? open_shard(shard) : -1;
+        if (descriptor < 0) continue;
+        posix_fadvise(descriptor, (off_t)offset, (off_t)tensor->bytes, POSIX_FADV_DONTNEED);
+        close(descriptor);
+    }
 }
 
 bool safetensors_equal(const struct stored_tensor *a, const struct stored_tensor *b)

@@ -28,6 +28,9 @@ size_t tensor_shape_elements(const struct tensor_shape *shape);
 struct safetensors *safetensors_open(const char *folder, struct error *error);
 void safetensors_close(struct safetensors *files);
 
+/* Of all the files. */
+uint64_t safetensors_bytes(const struct safetensors *files);
+
 bool safetensors_has(const struct safetensors *files, const char *name);
 
 /* The first name, in natural order, for which `matches` is true, or NULL. It lives as long as
@@ -43,6 +46,8 @@ MUST_USE bool safetensors_find(const struct safetensors *files, const char *name
 
 /* Drops a tensor's pages from the resident set. They are read again if it is used again. */
 void safetensors_release(const struct stored_tensor *tensor);
+/* Releases a tensor, and drops its pages from the system's file cache too. */
+void safetensors_evict(const struct safetensors *files, const struct stored_tensor *tensor);
 
 /* Whether two tensors of one shape hold the same bytes. Releases both. */
 bool safetensors_equal(const struct stored_tensor *a, const struct stored_tensor *b);

@@ -13,16 +13,36 @@ bool walk_has(const struct walk *walk, const char *name)
     return walk->files && safetensors_has(walk->files, full_name);
 }
 
-struct tensor walk_count(struct walk *walk, enum dummy_kind kind, uint32_t rows, uint32_t columns)
+static size_t packed_bytes(size_t elements, enum dummy_kind kind, bool as_int8)
+{
+    if (kind == DUMMY_MXFP4) return elements / 2 + elements / MXFP4_GROUP;
+    if (as_int8) return elements + elements / INT8_GROUP * sizeof(float);
+    return elements * dtype_bytes(SLUICE_BF16);
+}
+
+static struct tensor count_tensor(struct walk *walk, enum dummy_kind kind, uint32_t rows,
+                                  uint32_t columns, bool as_int8)
 {
     struct weight_sizes *sizes = &walk->sizes;
     size_t elements = (size_t)rows * columns;
     sizes->parameter_count += elements;
-    sizes->bytes += kind == DUMMY_MXFP4 ? elements / 2 + elements / MXFP4_GROUP
-                                        : elements * dtype_bytes(SLUICE_BF16);
+    sizes->bytes += packed_bytes(elements, kind, as_int8);
     sizes->most_elements[kind] = MAX(sizes->most_elements[kind], elements);
     if (walk->dummy) return dummy_weights_next(walk->dummy, kind, rows, columns);
     return (struct tensor){.rows = rows, .columns = columns};
+}
+
+struct tensor walk_count(struct walk *walk, enum dummy_kind kind, uint32_t rows, uint32_t columns)
+{
+    return count_tensor(walk, kind, rows, columns, false);
+}
+
+struct linear_source walk_count_weight(struct walk *walk, enum dummy_kind kind, uint32_t outputs,
+                                       uint32_t inputs)
+{
+    return (struct linear_source){.weight =
+                                      count_tensor(walk, kind, outputs, inputs, walk->as_int8),
+                                  .as_int8 = walk->as_int8};
 }
 
 struct stored_tensor walk_find(struct walk *walk, const char *name, const char *suffix,
@@ -50,9 +70,8 @@ struct linear_source walk_source(struct walk *walk, const char *module, uint32_t
                                  uint32_t inputs, bool has_bias)
 {
     struct tensor_shape matrix = {.sizes = {outputs, inputs}}, vector = {.sizes = {outputs}};
-    struct linear_source source = {0};
-    source.weight = or_stored(walk_count(walk, DUMMY_MATRIX, outputs, inputs),
-                              walk_find(walk, module, ".weight", matrix));
+    struct linear_source source = walk_count_weight(walk, DUMMY_MATRIX, outputs, inputs);
+    source.weight = or_stored(source.weight, walk_find(walk, module, ".weight", matrix));
     if (has_bias)
         source.bias = or_stored(walk_count(walk, DUMMY_MATRIX, 1, outputs),
                                 walk_find(walk, module, ".bias", vector));
@@ -67,8 +86,12 @@ void walk_finish(struct walk *walk, const char *name, const void *packed)
         walk->failed = true;
     }
     const struct stored_tensor *found = (const void *)walk->found.data;
-    for (size_t i = 0; i < walk->found.length / sizeof *found; i++)
-        safetensors_release(&found[i]);
+    for (size_t i = 0; i < walk->found.length / sizeof *found; i++) {
+        if (walk->evicts)
+            safetensors_evict(walk->files, &found[i]);
+        else
+            safetensors_release(&found[i]);
+    }
     walk->found.length = 0;
 }
 

@@ -10,7 +10,7 @@ enum { MAX_NAME_BYTES = 128 };
 
 struct weight_sizes {
     uint64_t parameter_count;
-    uint64_t bytes;            /* in a backend: two for a parameter, or 17 for 32 in MXFP4 */
+    uint64_t bytes;            /* in a backend: 2 a parameter, 33 for 32 in int8, 17 in MXFP4 */
     uint64_t expert_bytes;     /* of those */
     uint64_t transposed_bytes; /* the most that must be copied at once to be packed */
     size_t most_elements[DUMMY_KIND_COUNT]; /* in one matrix or vector */
@@ -20,6 +20,8 @@ struct walk {
     const struct safetensors *files; /* NULL for dummy weights */
     struct backend *backend;         /* NULL to check and count only */
     struct dummy_weights *dummy;     /* set to pack without files */
+    bool as_int8;
+    bool evicts;                     /* what was packed, from the file cache */
     char prefix[MAX_NAME_BYTES / 2]; /* of every name */
     struct weight_sizes sizes;
     struct buffer found;  /* struct stored_tensor: those that have yet to be packed */
@@ -37,6 +39,9 @@ bool walk_has(const struct walk *walk, const char *name);
 
 /* Counts a matrix or a vector, and returns it as a dummy if the walk packs those, else no data. */
 struct tensor walk_count(struct walk *walk, enum dummy_kind kind, uint32_t rows, uint32_t columns);
+/* The same for the matrix of a product, which may be quantised. */
+struct linear_source walk_count_weight(struct walk *walk, enum dummy_kind kind, uint32_t outputs,
+                                       uint32_t inputs);
 /* Finds NAME + SUFFIX without counting it. Has no data if there are no files, or on failure. */
 struct stored_tensor walk_find(struct walk *walk, const char *name, const char *suffix,
                                struct tensor_shape shape);

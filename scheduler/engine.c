@@ -52,6 +52,8 @@ static bool load_model(struct engine *engine, const struct engine_options *optio
                        struct scheduler_limits *limits, struct error *error)
 {
     struct sluice_device *device = engine->device;
+    if (options->int8_weights && !checkpoint_quantize(&engine->checkpoint, device, error))
+        return false;
     struct sizing_facts facts = estimate_facts(&engine->checkpoint, device);
     if (!sizing_choose(options, &facts, limits, error)) return false;
     if (!device->is_host && !self_check(device, &engine->checkpoint.config, error)) return false;

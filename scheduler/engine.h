@@ -16,7 +16,7 @@ enum { ENGINE_MOST_SEQUENCES = 1 << 14, ENGINE_MOST_BATCHED_TOKENS = 1 << 20 };
 struct engine_options {
     const char *folder; /* holds config.json and the weights */
     const char *device; /* "auto", "cpu" or "cuda" */
-    bool dummy_weights;
+    bool dummy_weights, int8_weights;
     bool no_prefix_caching;
     uint32_t threads;
     uint32_t max_model_len, max_num_seqs, max_num_batched_tokens;

@@ -16,6 +16,8 @@ const struct option_spec OPTION_SPECS[] = {
      "The cache of downloads, in place of HF_HUB_CACHE"},
     {"load-format", "auto|safetensors|dummy", OPTION_CHOICE, AT(load_format), "auto", 0, 0,
      "dummy makes random weights from config.json alone, for timing"},
+    {"quantization", "none|int8", OPTION_CHOICE, AT(quantization), "none", 0, 0,
+     "int8 rounds the matrices to 8 bits as they load; on the CPU only"},
     {"generation-config", "auto|vllm", OPTION_CHOICE, AT(generation_config), "auto", 0, 0,
      "auto takes sampling defaults from the model's generation_config.json; vllm does not"},
     {"seed", "N", OPTION_COUNT, AT(api.seed), NULL, 0, NO_SEED - 1,

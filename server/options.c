@@ -25,6 +25,7 @@ static bool derive_the_rest(struct options *options, struct error *error)
 {
     if (!options->model) return FAIL(error, "name a model: sluice serve MODEL");
     options->engine.dummy_weights = strcmp(options->load_format, "dummy") == 0;
+    options->engine.int8_weights = strcmp(options->quantization, "int8") == 0;
     options->engine.no_prefix_caching = !options->enable_prefix_caching;
     options->api.ignores_model_defaults = strcmp(options->generation_config, "vllm") == 0;
     struct name_list *names = &options->api.model_names;

@@ -1,6 +1,6 @@
 # One build of simd/ over a vector layer. It defines the table kernels_NAME.
 function(sluice_simd_build name layer)
-  set(sources attention.c entries.c logits.c mxfp4_tile.c product.c tile.c)
+  set(sources attention.c entries.c integer_tile.c logits.c product.c tile.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/simd/)
   add_library(sluice_simd_${name} STATIC ${sources})
   target_compile_definitions(sluice_simd_${name} PRIVATE BUILD_NAME=${name} VECTOR_LAYER="${layer}")
@@ -23,6 +23,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   sluice_simd_build(avx2 kernels/cpu/simd/avx2.h -mavx2 -mfma -mf16c)
   set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
   sluice_simd_build(avx512f kernels/cpu/simd/avx512.h ${avx512_options})
-  sluice_simd_build(avx512 kernels/cpu/simd/avx512.h ${avx512_options} -mavx512bf16)
-  target_link_libraries(sluice_cpu PUBLIC sluice_simd_avx2 sluice_simd_avx512f sluice_simd_avx512)
+  sluice_simd_build(avx512vnni kernels/cpu/simd/avx512.h ${avx512_options} -mavx512vnni)
+  sluice_simd_build(avx512 kernels/cpu/simd/avx512.h ${avx512_options} -mavx512vnni -mavx512bf16)
+  target_link_libraries(sluice_cpu PUBLIC sluice_simd_avx2 sluice_simd_avx512f
+                        sluice_simd_avx512vnni sluice_simd_avx512)
 endif()

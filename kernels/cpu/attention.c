@@ -38,11 +38,6 @@ static struct cpu_plan *cpu_plan_of(struct sluice_plan *plan)
     return CONTAINER_OF(plan, struct cpu_plan, base);
 }
 
-static uint32_t group_size(const struct sluice_plan_options *options)
-{
-    return options->query_heads / options->format.kv_heads;
-}
-
 static struct sluice_extent extent_of(const struct sluice_plan *plan)
 {
     return (struct sluice_extent){plan->row_count, plan->options.query_heads,
@@ -125,7 +120,7 @@ static struct attention_task task_for(const struct job *job, uint32_t tile, uint
         .states = states,
         .partials = states + plan->most_queries,
         .queries = {plan->queries + thread * queries_bytes(plan),
-                    blocks_for(plan->base.options.format.head_size)},
+                    .depth_blocks = blocks_for(plan->base.options.format.head_size)},
     };
 }
 
@@ -136,6 +131,15 @@ static float *partial_at(const struct cpu_plan *plan, size_t partial_row, size_t
            head * (options->format.head_size + 2);
 }
 
+static struct head_keys keys_of_work(const struct job *job, uint32_t index)
+{
+    uint32_t kv_heads = job->plan->base.options.format.kv_heads;
+    if (index / kv_heads == job->list->work_count) return (struct head_keys){0};
+    const struct plan_work *work = &job->list->work[index / kv_heads];
+    return (struct head_keys){job->list->tiles[work->tile].table_offset, index % kv_heads,
+                              work->keys};
+}
+
 static void attend_work(const void *context, uint32_t index, uint32_t thread)
 {
     const struct job *job = context;
@@ -143,6 +147,7 @@ static void attend_work(const void *context, uint32_t index, uint32_t thread)
     const struct plan_work *work = &job->list->work[index / plan->options.format.kv_heads];
     struct attention_task task =
         task_for(job, work->tile, index % plan->options.format.kv_heads, work->keys, thread);
+    task.next = keys_of_work(job, index + 1);
     struct sluice_extent extent = extent_of(plan);
     uint32_t group = group_size(&plan->options), query_count = task.tile->row_count * group;
     for (uint32_t query = 0; query < query_count; query++)

@@ -52,10 +52,11 @@ static const struct experts *load_experts(struct backend *backend, enum linear_k
 
 static struct activations allocate_rows(struct host_backend *host, size_t rows, uint32_t width)
 {
-    size_t stride = ROUND_UP(width, BLOCK_SIZE);
+    /* Rows an odd number of blocks apart do not compete for the same cache sets. */
+    size_t padded = ROUND_UP(width, BLOCK_SIZE), stride = padded | BLOCK_SIZE;
     float *values = host_backend_alloc(host, rows * stride, sizeof(float));
-    for (size_t row = 0; values && width < stride && row < rows; row++)
-        memset(values + row * stride + width, 0, (stride - width) * sizeof(float));
+    for (size_t row = 0; values && width < padded && row < rows; row++)
+        memset(values + row * stride + width, 0, (padded - width) * sizeof(float));
     return (struct activations){values, stride};
 }
 
@@ -82,13 +83,14 @@ static bool allocate_activations(struct cpu_backend *self)
     self->attended = allocate_rows(host, rows, query_width);
     self->logits = allocate_rows(host, MIN(rows, LOGIT_ROWS), shape->vocab_size);
     self->normed = allocate_rows(host, self->device->threads, hidden);
+    self->gated = allocate_rows(host, MAX(rows, seats), MAX(shape->mlp_size, experts->mlp_size));
     self->outputs = allocate_rows(host, MAX(rows, seats), hidden);
     for (size_t kind = 0; kind < LAYER_KIND_COUNT; kind++)
         if (has_layers(shape, kind))
             self->rotations[kind] =
                 host_backend_alloc(host, rows * shape->head_size, sizeof(float));
-    self->inputs = allocate_operands(host, MAX(hidden, query_width), seats, hidden);
-    self->gated = allocate_operands(host, shape->mlp_size, seats, experts->mlp_size);
+    self->inputs = allocate_operands(host, MAX(MAX(hidden, query_width), shape->mlp_size), seats,
+                                     MAX(hidden, experts->mlp_size));
     if (experts->count > 0) {
         self->router_logits = allocate_rows(host, rows, experts->count);
         self->routes = host_backend_alloc(host, routes, sizeof *self->routes);

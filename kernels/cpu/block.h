@@ -44,34 +44,3 @@ static inline struct block *page_keys(const struct sluice_pages *pages,
     struct block *first = (struct block *)((char *)pages->data + page * pages->page_stride);
     return first + kv_head * 2 * blocks_for(format->head_size);
 }
-
-/* Packed weights. A panel is BLOCK_SIZE outputs over all the inputs; padding is zero. Each panel
- * of a gated linear holds GATED_OUTPUTS gates and then as many ups.
- *
- * The strips of a block lie in separate planes. A walk through the blocks then reads memory as
- * several streams, which the hardware's prefetchers serve half again as fast as one. */
-struct linear {
-    uint32_t panel_count, depth_blocks;
-    float *biases;        /* [panel_count, BLOCK_SIZE] */
-    struct strip *strips; /* [STRIPS, panel_count, depth_blocks], planes `plane_strips` apart */
-    size_t plane_strips;
-    /* In place of the strips, [panel_count, depth_blocks] of each: see mxfp4.h. */
-    bool is_mxfp4;
-    struct mxfp4_block *mxfp4_blocks;
-    struct mxfp4_drops *mxfp4_drops;
-};
-
-/* One for each expert. */
-struct experts;
-static inline const struct linear *linears_of(const struct experts *experts)
-{
-    return (const struct linear *)experts;
-}
-
-static inline struct strip *linear_strip(const struct linear *linear, size_t panel, size_t depth)
-{
-    return linear->strips + depth / STRIP_DEPTH % STRIPS * linear->plane_strips +
-           panel * linear->depth_blocks + depth / BLOCK_SIZE;
-}
-
-enum { GATED_OUTPUTS = BLOCK_SIZE / 2 };

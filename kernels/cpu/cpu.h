@@ -6,8 +6,8 @@
 
 struct cpu_kernels;
 
-/* The build of the kernels that is called "avx512" (with BF16), "avx512f", "avx2" or "portable";
- * NULL if this processor cannot run it. */
+/* The build of the kernels that is called "avx512" (with BF16), "avx512vnni", "avx512f", "avx2" or
+ * "portable"; NULL if this processor cannot run it. */
 const struct cpu_kernels *cpu_find_kernels(const char *name);
 const struct cpu_kernels *cpu_best_kernels(void);
 

@@ -12,7 +12,8 @@
 
 enum { MOST_THREADS = 1024 };
 
-extern const struct cpu_kernels kernels_avx512, kernels_avx512f, kernels_avx2, kernels_portable;
+extern const struct cpu_kernels kernels_avx512, kernels_avx512vnni, kernels_avx512f, kernels_avx2,
+    kernels_portable;
 
 const struct cpu_kernels *cpu_find_kernels(const char *name)
 {
@@ -20,8 +21,10 @@ const struct cpu_kernels *cpu_find_kernels(const char *name)
     bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
-    bool has_bf16 = has_avx512 && __builtin_cpu_supports("avx512bf16");
+    bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+    bool has_bf16 = has_vnni && __builtin_cpu_supports("avx512bf16");
     if (has_bf16 && strcmp(name, "avx512") == 0) return &kernels_avx512;
+    if (has_vnni && strcmp(name, "avx512vnni") == 0) return &kernels_avx512vnni;
     if (has_avx512 && strcmp(name, "avx512f") == 0) return &kernels_avx512f;
     if (has_avx2 && strcmp(name, "avx2") == 0) return &kernels_avx2;
 #endif
@@ -35,6 +38,7 @@ const struct cpu_kernels *cpu_best_kernels(void)
     /* On Intel's cores the bf16 dot product does half the work of plain FMAs in the same time. */
     if (!__builtin_cpu_is("intel")) kernels = cpu_find_kernels("avx512");
 #endif
+    if (!kernels) kernels = cpu_find_kernels("avx512vnni");
     if (!kernels) kernels = cpu_find_kernels("avx512f");
     if (!kernels) kernels = cpu_find_kernels("avx2");
     return kernels ? kernels : &kernels_portable;

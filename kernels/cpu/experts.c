@@ -4,7 +4,7 @@
 
 struct job {
     const struct cpu_backend *self;
-    const struct vector *norm;
+    const struct expert_weights *weights;
 };
 
 static struct route *routes_of(const struct cpu_backend *self, size_t row)
@@ -65,13 +65,12 @@ static uint32_t group_by_expert(const struct cpu_backend *self, const struct exp
         self->products[product_count++] = (struct product){
             .kind = PRODUCT_GATE,
             .linear = linears_of(gate_up) + expert,
-            .rows = inputs_from(self, &self->residual),
+            .rows = inputs_for(self, linears_of(gate_up)),
             .first_row = first_seat,
             .row_count = rows,
-            .floats = self->outputs.values,
-            .stride = self->outputs.stride,
+            .floats = self->gated.values,
+            .stride = self->gated.stride,
             .gating = shape->gating,
-            .gated = {self->gated, blocks_for(shape->experts.mlp_size)},
         };
         seats[expert] = first_seat;
         first_seat += ROUND_UP(rows, MOST_TILE_ROWS);
@@ -86,10 +85,22 @@ static void seat_row(const void *context, uint32_t row, uint32_t thread)
     const struct job *job = context;
     const struct cpu_backend *self = job->self;
     const float *normed =
-        cpu_forward_normalise(self, row_of(&self->residual, row), job->norm, thread);
+        cpu_forward_normalise(self, row_of(&self->residual, row), job->weights->norm, thread);
     for (uint32_t i = 0; i < self->host.shape.experts.per_token; i++)
-        self->device->kernels->store_row(inputs_from(self, &self->residual),
+        self->device->kernels->store_row(inputs_for(self, linears_of(job->weights->gate_up)),
                                          routes_of(self, row)[i].seat, normed);
+}
+
+static void store_gated_row(const void *context, uint32_t row, uint32_t thread)
+{
+    (void)thread;
+    const struct job *job = context;
+    const struct cpu_backend *self = job->self;
+    struct operands inputs = inputs_for(self, linears_of(job->weights->down));
+    for (uint32_t i = 0; i < self->host.shape.experts.per_token; i++) {
+        uint32_t seat = routes_of(self, row)[i].seat;
+        self->device->kernels->store_row(inputs, seat, row_of(&self->gated, seat));
+    }
 }
 
 static void combine_row(const void *context, uint32_t row, uint32_t thread)
@@ -109,7 +120,7 @@ void cpu_forward_experts(struct backend *backend, const struct expert_weights *w
 {
     struct cpu_backend *self = cpu_backend_of(backend);
     struct workers *workers = self->device->workers;
-    struct job job = {self, weights->norm};
+    struct job job = {self, weights};
     uint32_t rows = self->host.step->row_count;
 
     cpu_forward_project(self, weights->norm, weights->router, &self->router_logits);
@@ -118,11 +129,14 @@ void cpu_forward_experts(struct backend *backend, const struct expert_weights *w
     workers_run(workers, rows, seat_row, &job);
     cpu_multiply(self->device, self->products, count);
 
+    workers_run(workers, rows, store_gated_row, &job);
     for (struct product *product = self->products; product < self->products + count; product++) {
         ptrdiff_t expert = product->linear - linears_of(weights->gate_up);
         product->kind = PRODUCT_STORE;
         product->linear = linears_of(weights->down) + expert;
-        product->rows = product->gated;
+        product->rows = inputs_for(self, product->linear);
+        product->floats = self->outputs.values;
+        product->stride = self->outputs.stride;
     }
     cpu_multiply(self->device, self->products, count);
     workers_run(workers, rows, combine_row, &job);

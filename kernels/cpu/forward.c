@@ -14,6 +14,7 @@ struct rows_job {
     const struct vector *norm; /* or NULL */
     const struct step_output *outputs;
     uint32_t row_count;
+    struct operands inputs; /* where they are stored */
 };
 
 struct embed_job {
@@ -69,7 +70,7 @@ const float *cpu_forward_normalise(const struct cpu_backend *self, const float *
 static struct rows_job all_rows(const struct cpu_backend *self, const struct activations *source,
                                 const struct vector *norm)
 {
-    return (struct rows_job){self, source, norm, NULL, self->host.step->row_count};
+    return (struct rows_job){self, source, norm, .row_count = self->host.step->row_count};
 }
 
 /* A task is a tile of rows, which share cache lines as operands. */
@@ -80,17 +81,17 @@ static void store_inputs(const void *context, uint32_t task, uint32_t thread)
     for (uint32_t row = task * MOST_TILE_ROWS; row < end; row++) {
         const float *values = row_of(job->source, job->outputs ? job->outputs[row].row : row);
         if (job->norm) values = cpu_forward_normalise(job->self, values, job->norm, thread);
-        job->self->device->kernels->store_row(inputs_from(job->self, job->source), row, values);
+        job->self->device->kernels->store_row(job->inputs, row, values);
     }
 }
 
 /* Makes the job's rows the left-hand side of a product, which has yet to be given an output. */
 static struct product prepare_product(struct rows_job job, const struct linear *linear)
 {
+    job.inputs = inputs_for(job.self, linear);
     workers_run(job.self->device->workers, DIVIDE_UP(job.row_count, MOST_TILE_ROWS), store_inputs,
                 &job);
-    return (struct product){
-        .linear = linear, .rows = inputs_from(job.self, job.source), .row_count = job.row_count};
+    return (struct product){.linear = linear, .rows = job.inputs, .row_count = job.row_count};
 }
 
 static void multiply_into(const struct cpu_backend *self, struct product product,
@@ -208,13 +209,10 @@ void cpu_forward_mlp(struct backend *backend, const struct mlp_weights *weights)
     struct cpu_backend *self = cpu_backend_of(backend);
     struct product product =
         prepare_product(all_rows(self, &self->residual, weights->norm), weights->gate_up);
-    product.kind = PRODUCT_GATE;
     product.gating = self->host.shape.gating;
-    product.gated = (struct operands){self->gated, weights->down->depth_blocks};
-    cpu_multiply(self->device, &product, 1);
-    product.linear = weights->down;
-    product.rows = product.gated;
-    add_to_residual(self, product, weights->output_norm);
+    multiply_into(self, product, PRODUCT_GATE, &self->gated);
+    add_to_residual(self, prepare_product(all_rows(self, &self->gated, NULL), weights->down),
+                    weights->output_norm);
 }
 
 static void answer_row(const void *context, uint32_t row, uint32_t thread)
@@ -233,7 +231,7 @@ void cpu_forward_sample(struct backend *backend, const struct vector *norm,
     const struct step *step = self->host.step;
     for (uint32_t first = 0; first < step->output_count; first += LOGIT_ROWS) {
         struct rows_job job = {self, &self->residual, norm, step->outputs + first,
-                               MIN(LOGIT_ROWS, step->output_count - first)};
+                               .row_count = MIN(LOGIT_ROWS, step->output_count - first)};
         struct product product = prepare_product(job, head);
         product.softcap = self->host.shape.logit_softcap;
         multiply_into(self, product, PRODUCT_STORE, &self->logits);

@@ -27,9 +27,9 @@ struct cpu_backend {
 
     struct activations residual, qkv, attended, logits;
     struct activations normed;          /* a row for each thread */
-    struct activations outputs;         /* of a sublayer, for each row or seat */
+    struct activations gated, outputs;  /* of a sublayer, for each row or seat */
     float *rotations[LAYER_KIND_COUNT]; /* [row]: cosines, then sines; NULL for an unused kind */
-    void *inputs, *gated;               /* operands, for each row or seat */
+    void *inputs;                       /* operands, for each row or seat */
     struct sampler *samplers;           /* for each thread */
 
     /* Only with experts. */
@@ -48,10 +48,10 @@ static inline float *row_of(const struct activations *activations, size_t row)
     return activations->values + row * activations->stride;
 }
 
-static inline struct operands inputs_from(const struct cpu_backend *self,
-                                          const struct activations *source)
+static inline struct operands inputs_for(const struct cpu_backend *self,
+                                         const struct linear *linear)
 {
-    return (struct operands){self->inputs, (uint32_t)(source->stride / BLOCK_SIZE)};
+    return (struct operands){self->inputs, linear->depth_blocks, linear->format};
 }
 
 /* norm(values) of the hidden size, in the thread's own row. */

@@ -1,11 +1,18 @@
 #include "kernels/cpu/pack.h"
 
-#include "kernels/cpu/mxfp4.h"
+#include "kernels/cpu/quantize.h"
 #include "kernels/host/memory.h"
 
 _Static_assert(BACKEND_WIDTH_UNIT % STRIP_DEPTH == 0, "a row of weights is whole strips");
 
 _Static_assert((int)MXFP4_GROUP == (int)BLOCK_SIZE, "a block has one scale for each column");
+
+enum {
+    PIECE_DEPTH = 8 * INT8_GROUP, /* packed at a time */
+    QUAD = 4,
+};
+
+typedef uint32_t quad __attribute__((vector_size(QUAD * sizeof(uint32_t))));
 
 struct pack_job {
     const struct linear *linear;
@@ -19,6 +26,12 @@ struct columns {
     uint32_t rows[BLOCK_SIZE];
 };
 
+static enum weight_format format_for(const struct linear_source *source)
+{
+    if (source->weight.mxfp4_scales) return WEIGHTS_MXFP4;
+    return source->as_int8 ? WEIGHTS_INT8 : WEIGHTS_BF16;
+}
+
 struct linear linear_measure(enum linear_kind kind, const struct linear_source *sources)
 {
     uint32_t outputs = 0;
@@ -31,19 +44,18 @@ struct linear linear_measure(enum linear_kind kind, const struct linear_source *
     return (struct linear){.panel_count = panels,
                            .depth_blocks = depth_blocks,
                            .plane_strips = (size_t)panels * depth_blocks | 1,
-                           .is_mxfp4 = sources[0].weight.mxfp4_scales != NULL};
+                           .format = format_for(sources)};
 }
 
-static size_t block_count(const struct linear *linear)
+static size_t planes_bytes(const struct linear *linear)
 {
-    return (size_t)linear->panel_count * linear->depth_blocks;
+    return STRIPS * linear->plane_strips * strip_bytes(linear->format);
 }
 
 static size_t weight_bytes(const struct linear *linear)
 {
-    if (!linear->is_mxfp4) return STRIPS * linear->plane_strips * sizeof(struct strip);
-    size_t bytes = block_count(linear) * (sizeof(struct mxfp4_block) + sizeof(struct mxfp4_drops));
-    return ROUND_UP(bytes, CACHE_LINE_BYTES);
+    return planes_bytes(linear) +
+           ROUND_UP(linear->panel_count * panel_scale_bytes(linear), CACHE_LINE_BYTES);
 }
 
 size_t linear_bytes(const struct linear *linear)
@@ -70,63 +82,124 @@ static const struct linear_source *find_source(const struct pack_job *job, uint3
     return NULL;
 }
 
-/* A strip's depth of one row as bf16, unless that lies past the row's end. */
-static void read_depths(const struct tensor *weight, size_t row, size_t first, uint16_t *values)
+/* Makes word i of each of four rows into four consecutive words at to[i]. */
+static inline void transpose_quads(const quad rows[QUAD], char *const to[QUAD], size_t offset)
 {
-    size_t index = row * weight->columns + first;
-    if (first >= weight->columns) return;
-    if (weight->dtype == SLUICE_BF16) {
-        memcpy(values, (const char *)weight->data + index * 2, STRIP_DEPTH * sizeof *values);
-        return;
-    }
-    for (size_t i = 0; i < STRIP_DEPTH; i++)
-        values[i] = bf16_from_float(dtype_load(weight->data, weight->dtype, index + i));
+    quad front_01 = __builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5);
+    quad front_23 = __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5);
+    quad back_01 = __builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7);
+    quad back_23 = __builtin_shufflevector(rows[2], rows[3], 2, 6, 3, 7);
+    quad columns[QUAD] = {__builtin_shufflevector(front_01, front_23, 0, 1, 4, 5),
+                          __builtin_shufflevector(front_01, front_23, 2, 3, 6, 7),
+                          __builtin_shufflevector(back_01, back_23, 0, 1, 4, 5),
+                          __builtin_shufflevector(back_01, back_23, 2, 3, 6, 7)};
+    for (size_t i = 0; i < QUAD; i++)
+        memcpy(to[i] + offset, &columns[i], sizeof(quad));
 }
 
-static void pack_bf16(const struct linear *linear, uint32_t panel, const struct columns *columns)
+/* In every format a strip is [words, BLOCK_SIZE], so packing is a transposition of words. `rows`
+ * holds each column's words from depth `first` on, for `blocks` blocks. */
+static void transpose_words(const struct linear *linear, uint32_t panel, size_t first,
+                            size_t blocks, const char *const rows[BLOCK_SIZE])
 {
-    for (size_t first = 0; first < linear->depth_blocks * BLOCK_SIZE; first += STRIP_DEPTH) {
-        struct strip *strip = linear_strip(linear, panel, first);
-        for (uint32_t column = 0; column < BLOCK_SIZE; column++) {
-            const struct linear_source *source = columns->sources[column];
-            uint16_t values[STRIP_DEPTH] = {0};
-            if (source) read_depths(&source->weight, columns->rows[column], first, values);
-            for (uint32_t depth = 0; depth < STRIP_DEPTH; depth += 2)
-                memcpy(&strip->values[block_index(SLUICE_BF16, depth, column)], &values[depth],
-                       2 * sizeof *values);
+    size_t line_bytes = BLOCK_SIZE * sizeof(uint32_t), bytes = strip_bytes(linear->format);
+    size_t strip_words = bytes / line_bytes, block_words = STRIPS * strip_words;
+    char *places[BLOCK_SIZE / 2]; /* of each word of the first block */
+    for (size_t word = 0; word < block_words; word++)
+        places[word] =
+            (char *)linear_strip(linear, panel, first + word / strip_words * STRIP_DEPTH) +
+            word % strip_words * line_bytes;
+    for (size_t column = 0; column < BLOCK_SIZE; column += QUAD) {
+        for (size_t block = 0; block < blocks; block++) {
+            for (size_t word = 0; word < block_words; word += QUAD) {
+                quad quads[QUAD];
+                for (size_t i = 0; i < QUAD; i++)
+                    memcpy(&quads[i],
+                           rows[column + i] + (block * block_words + word) * sizeof(uint32_t),
+                           sizeof(quad));
+                transpose_quads(quads, places + word, block * bytes + column * sizeof(uint32_t));
+            }
         }
     }
 }
 
-/* Moves the even nibbles to the low half and the odd ones to the high half, keeping their order. */
-static uint32_t unzip_nibbles(uint32_t word)
+/* A piece of one column of a panel, which is a piece of a source's row. */
+struct piece {
+    const struct tensor *weight; /* NULL for padding */
+    size_t row, first, count;    /* `count` is whole blocks, and may pass the row's end */
+};
+
+static void read_floats(struct piece piece, float *values)
 {
-    uint32_t swapped = (word ^ word >> 4) & 0x00f000f0;
-    word ^= swapped | swapped << 4;
-    swapped = (word ^ word >> 8) & 0x0000ff00;
-    return word ^ (swapped | swapped << 8);
+    size_t count = piece.weight ? MIN(piece.count, piece.weight->columns - piece.first) : 0;
+    memset(values + count, 0, (piece.count - count) * sizeof *values);
+    if (!piece.weight) return;
+    struct tensor weight = *piece.weight;
+    for (size_t i = 0, first = piece.row * weight.columns + piece.first; i < count; i++)
+        values[i] = dtype_load(weight.data, weight.dtype, first + i);
 }
 
-static void pack_mxfp4(const struct linear *linear, uint32_t panel, const struct columns *columns)
+/* The functions below return a piece's words: in place if the source has them, else in `room`. */
+
+static const void *bf16_words(struct piece piece, uint16_t *room)
 {
-    size_t blocks = linear->depth_blocks;
-    for (size_t block = 0; block < blocks; block++) {
-        uint32_t words[BLOCK_SIZE][STRIPS] = {0}, codes[STRIPS][BLOCK_SIZE];
-        struct mxfp4_drops drops = {0};
-        for (uint32_t column = 0; column < BLOCK_SIZE; column++) {
-            if (!columns->sources[column]) continue;
-            const struct tensor *weight = &columns->sources[column]->weight;
-            size_t group = columns->rows[column] * blocks + block;
-            memcpy(words[column], (const char *)weight->data + group * sizeof *words,
-                   sizeof *words);
-            int scale = MIN(MAX(weight->mxfp4_scales[group], MXFP4_LEAST_SCALE), MXFP4_MOST_SCALE);
-            drops.columns[column] = (uint8_t)(MXFP4_MOST_SCALE - scale);
+    const struct tensor *weight = piece.weight;
+    if (weight && weight->dtype == SLUICE_BF16 && piece.first + piece.count <= weight->columns)
+        return (const char *)weight->data +
+               (piece.row * weight->columns + piece.first) * sizeof *room;
+    float values[PIECE_DEPTH];
+    read_floats(piece, values);
+    for (size_t i = 0; i < piece.count; i++)
+        room[i] = bf16_from_float(values[i]);
+    return room;
+}
+
+/* `scales` are the column's, BLOCK_SIZE apart. */
+static const void *int8_words(struct piece piece, uint8_t *room, float *scales)
+{
+    float values[PIECE_DEPTH];
+    int32_t levels[PIECE_DEPTH];
+    read_floats(piece, values);
+    mix_blocks(values, piece.count, values);
+    for (size_t i = 0; i < piece.count; i += INT8_GROUP)
+        scales[(piece.first + i) / INT8_GROUP * BLOCK_SIZE] =
+            quantize(values + i, MIN(INT8_GROUP, piece.count - i), INT8_MAX, levels + i) /
+            BLOCK_SIZE;
+    for (size_t strip = 0; strip < piece.count; strip += STRIP_DEPTH)
+        for (size_t i = 0; i < STRIP_DEPTH; i++)
+            room[strip + int8_place(i)] = (uint8_t)(levels[strip + i] + WEIGHT_OFFSET);
+    return room;
+}
+
+static const void *mxfp4_words(struct piece piece, uint8_t *room, uint8_t *scales)
+{
+    const struct tensor *weight = piece.weight;
+    size_t first = weight ? piece.row * weight->columns + piece.first : 0;
+    const uint8_t *from = weight ? weight->mxfp4_scales + first / MXFP4_GROUP : NULL;
+    for (size_t i = 0; i < piece.count / MXFP4_GROUP; i++)
+        scales[piece.first + i * BLOCK_SIZE] = from ? from[i] : 0;
+    return weight ? (const char *)weight->data + first / 2 : memset(room, 0, piece.count / 2);
+}
+
+static void pack_weights(const struct linear *linear, uint32_t panel, const struct columns *columns)
+{
+    size_t depth = (size_t)linear->depth_blocks * BLOCK_SIZE;
+    void *scales = panel_scales(linear, panel);
+    for (size_t first = 0; first < depth; first += PIECE_DEPTH) {
+        uint16_t room[BLOCK_SIZE][PIECE_DEPTH];
+        const char *rows[BLOCK_SIZE];
+        size_t count = MIN(PIECE_DEPTH, depth - first);
+        for (size_t i = 0; i < BLOCK_SIZE; i++) {
+            const struct linear_source *source = columns->sources[i];
+            struct piece piece = {source ? &source->weight : NULL, columns->rows[i], first, count};
+            if (linear->format == WEIGHTS_BF16)
+                rows[i] = bf16_words(piece, room[i]);
+            else if (linear->format == WEIGHTS_INT8)
+                rows[i] = int8_words(piece, (uint8_t *)room[i], (float *)scales + i);
+            else
+                rows[i] = mxfp4_words(piece, (uint8_t *)room[i], (uint8_t *)scales + i);
         }
-        for (uint32_t column = 0; column < BLOCK_SIZE; column++)
-            for (uint32_t strip = 0; strip < STRIPS; strip++)
-                codes[strip][column] = unzip_nibbles(words[column][strip]);
-        memcpy(&linear->mxfp4_blocks[panel * blocks + block], codes, sizeof codes);
-        linear->mxfp4_drops[panel * blocks + block] = drops;
+        transpose_words(linear, panel, first, count / BLOCK_SIZE, rows);
     }
 }
 
@@ -141,30 +214,35 @@ static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
         job->linear->biases[(size_t)panel * BLOCK_SIZE + i] =
             bias && bias->data ? dtype_load(bias->data, bias->dtype, columns.rows[i]) : 0;
     }
-    if (job->linear->is_mxfp4)
-        pack_mxfp4(job->linear, panel, &columns);
-    else
-        pack_bf16(job->linear, panel, &columns);
+    pack_weights(job->linear, panel, &columns);
 }
 
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
                  enum linear_kind kind, const struct linear_source *sources)
 {
-    if (linear->is_mxfp4) {
-        linear->mxfp4_blocks = memory;
-        linear->mxfp4_drops = (void *)(linear->mxfp4_blocks + block_count(linear));
-    } else {
-        linear->strips = memory;
-    }
+    linear->strips = memory;
+    linear->scales = linear->strips + planes_bytes(linear);
     linear->biases = (void *)((char *)memory + weight_bytes(linear));
     struct pack_job job = {linear, kind, sources};
     workers_run(device->workers, linear->panel_count, pack_panel, &job);
 }
 
+static float weight_at(const struct linear *linear, size_t panel, size_t column, size_t depth)
+{
+    if (linear->format == WEIGHTS_BF16) {
+        const struct strip *strip = linear_strip(linear, panel, depth);
+        return bf16_to_float(strip->values[block_index(SLUICE_BF16, depth % STRIP_DEPTH, column)]);
+    }
+    const uint8_t(*words)[BLOCK_SIZE][sizeof(uint32_t)] = linear_strip(linear, panel, depth);
+    const float *scales = panel_scales(linear, panel);
+    int level = words[depth % 2][column][depth % STRIP_DEPTH / 2] - WEIGHT_OFFSET;
+    return (float)level * scales[depth / INT8_GROUP * BLOCK_SIZE + column];
+}
+
 void linear_unpack_row(const struct linear *linear, uint32_t output, float *values)
 {
-    for (size_t i = 0; i < linear->depth_blocks * BLOCK_SIZE; i++) {
-        size_t index = block_index(SLUICE_BF16, i % STRIP_DEPTH, output % BLOCK_SIZE);
-        values[i] = bf16_to_float(linear_strip(linear, output / BLOCK_SIZE, i)->values[index]);
-    }
+    for (size_t i = 0; i < linear->depth_blocks * BLOCK_SIZE; i++)
+        values[i] = weight_at(linear, output / BLOCK_SIZE, output % BLOCK_SIZE, i);
+    if (linear->format == WEIGHTS_INT8)
+        mix_blocks(values, (size_t)linear->depth_blocks * BLOCK_SIZE, values);
 }

@@ -12,5 +12,5 @@ size_t linear_bytes(const struct linear *linear);
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
                  enum linear_kind kind, const struct linear_source *sources);
 
-/* The weights of one output of a plain bf16 linear, padded to whole blocks. */
+/* The weights of one output of a plain bf16 or int8 linear, padded to whole blocks. */
 void linear_unpack_row(const struct linear *linear, uint32_t output, float *values);

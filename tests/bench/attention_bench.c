@@ -16,10 +16,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/random.h"
 #include "kernels/dtype.h"
+#include "tests/bench/clock.h"
 
 enum {
     MOST_SEQUENCES = 4096,
@@ -102,13 +102,6 @@ static void *make_noise(const struct bench *bench)
     void *memory = device_copy_of(bench, noise, NOISE_ELEMENTS * sizeof *noise);
     free(noise);
     return memory;
-}
-
-static double now_s(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 static int compare_doubles(const void *a, const void *b)

@@ -7,7 +7,6 @@
  * come from memory as they do in a model. Every figure is the best of its rounds. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/check.h"
 #include "base/random.h"
@@ -16,6 +15,7 @@
 #include "kernels/cpu/pack.h"
 #include "kernels/cpu/simd/vector.h"
 #include "kernels/host/memory.h"
+#include "tests/bench/clock.h"
 
 #define SPELL(name) #name
 #define NAME_OF(name) SPELL(name)
@@ -53,13 +53,6 @@ struct read_job {
     uint32_t streams, ahead_bytes;
 };
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static void *allocate(struct bench *bench, size_t bytes)
 {
     void *memory = host_alloc(&bench->device->base, bytes);
@@ -71,9 +64,9 @@ static double time_tasks(struct bench *bench, uint32_t count, task_function *tas
 {
     double best = INFINITY;
     for (uint32_t round = 0; round < ROUNDS; round++) {
-        double start = seconds_now();
+        double start = now_s();
         workers_run(bench->device->workers, count, task, job);
-        best = fmin(best, seconds_now() - start);
+        best = fmin(best, now_s() - start);
     }
     return best;
 }
@@ -166,8 +159,7 @@ static void make_inputs(struct bench *bench)
         values[i] = (float)(random_uniform(1, i) - 0.5) / 4;
     make_weights(bench, values);
     bench->product = (struct product){
-        .rows = {allocate(bench, bytes), blocks_for(3072)},
-        .gated = {allocate(bench, bytes), blocks_for(3072)},
+        .rows = {allocate(bench, bytes), blocks_for(3072), WEIGHTS_BF16},
         .floats = values,
     };
     for (uint32_t row = 0; row < ROUND_UP(MOST_ROWS, MOST_TILE_ROWS); row++)
@@ -181,12 +173,12 @@ static double time_layers(struct bench *bench, uint32_t shape, uint32_t rows)
     product.rows.depth_blocks = blocks_for(shapes[shape].inputs);
     product.row_count = rows;
     product.stride = shapes[shape].outputs;
-    double start = seconds_now();
+    double start = now_s();
     for (uint32_t layer = 0; layer < LAYERS; layer++) {
         product.linear = &bench->linears[shape][layer];
         cpu_multiply(bench->device, &product, 1);
     }
-    return seconds_now() - start;
+    return now_s() - start;
 }
 
 static void report(struct bench *bench, uint32_t rows, double bandwidth, double peak)

@@ -7,7 +7,7 @@
 #include "base/check.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/sampler.h"
-#include "tests/bench/thread_time.h"
+#include "tests/bench/clock.h"
 
 enum { VOCAB_SIZE = 151936, MASK_WORDS = VOCAB_SIZE / MASK_WORD_BITS, RUNS = 300 };
 

@@ -6,7 +6,7 @@
 
 #include "base/check.h"
 #include "scheduler/scheduler.h"
-#include "tests/bench/thread_time.h"
+#include "tests/bench/clock.h"
 
 enum {
     SEQUENCES = 1024,

@@ -1,12 +1,12 @@
 /* Whole steps of a model with dummy weights, with no scheduler or server around them.
  *
- *   step_bench DEVICE FOLDER GB_PER_S CASE...
+ *   step_bench [--int8] DEVICE FOLDER GB_PER_S CASE...
  *
  * FOLDER holds a config.json, and GB_PER_S is the device's measured memory bandwidth. A case is
  *
  *   decode:BATCH:CONTEXT   greedy decoding, after CONTEXT tokens in each of BATCH sequences
  *   sample:BATCH:CONTEXT   the same at temperature 0.8 and top_p 0.95
- *   prefill:BATCH:CONTEXT  BATCH prompts of CONTEXT tokens, in steps of up to 8192 rows
+ *   prefill:BATCH:CONTEXT  BATCH prompts of CONTEXT tokens, in steps of the server's default size
  *
  * Every figure is the median of its rounds. The memory limit is the time that it takes to read the
  * weights and the cache once for each step. */
@@ -14,13 +14,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/check.h"
 #include "kvcache/footprint.h"
 #include "model/model.h"
+#include "tests/bench/clock.h"
 
-enum { ROUNDS = 3, DECODE_STEPS = 16, MOST_ROWS = 8192, MOST_SLOTS = 1024, MOST_CONTEXT = 1 << 20 };
+enum { ROUNDS = 3, DECODE_STEPS = 16, MOST_SLOTS = 1024, MOST_CONTEXT = 1 << 20 };
+enum { MOST_ROWS = 8192, HOST_PREFILL_ROWS = 512 };
 
 struct bench_case {
     const char *name;
@@ -39,6 +40,7 @@ struct bench {
     const struct backend_shape *shape;
     struct kv_layout layout;
     double weight_bytes, expert_bytes, bytes_per_s; /* the weights are without the experts */
+    bool as_int8;
     uint32_t in_flight;
     struct slot slots[MOST_SLOTS];
 
@@ -54,13 +56,6 @@ static void require(bool succeeded, const struct error *error)
     if (succeeded) return;
     fprintf(stderr, "step_bench: %s\n", error->message);
     exit(1);
-}
-
-static double now_s(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 static void start_step(struct bench *bench)
@@ -125,13 +120,14 @@ static void submit(struct bench *bench)
 
 static void prefill(struct bench *bench, const struct bench_case *job, bool uses_cache)
 {
+    uint32_t rows = model_backend(bench->model)->device->is_host ? HOST_PREFILL_ROWS : MOST_ROWS;
     for (uint32_t slot = 0; slot < job->batch; slot++)
         for (uint32_t done = uses_cache ? bench->slots[slot].cached_tokens : 0;
              done < job->context;) {
-            uint32_t count = MIN(job->context - done, MOST_ROWS - bench->step.row_count);
+            uint32_t count = MIN(job->context - done, rows - bench->step.row_count);
             add_sequence(bench, slot, done, count, false);
             done += count;
-            if (bench->step.row_count == MOST_ROWS) submit(bench);
+            if (bench->step.row_count == rows) submit(bench);
         }
     submit(bench);
     wait_until(bench, 0);
@@ -257,6 +253,7 @@ static void load(struct bench *bench, struct sluice_device *device, const char *
     struct checkpoint checkpoint;
     double start = now_s();
     require(checkpoint_open(&checkpoint, folder, true, &error), &error);
+    if (bench->as_int8) require(checkpoint_quantize(&checkpoint, device, &error), &error);
     bench->model = model_load(&checkpoint, device, limits, &error);
     require(bench->model, &error);
     bench->shape = model_shape(bench->model);
@@ -273,7 +270,7 @@ static void load(struct bench *bench, struct sluice_device *device, const char *
     double unread =
         config->tied_head ? 0 : (double)bench->shape->vocab_size * bench->shape->hidden_size;
     bench->weight_bytes = (double)(checkpoint.sizes.bytes - checkpoint.sizes.expert_bytes) -
-                          unread * sizeof(uint16_t);
+                          unread * (bench->as_int8 ? 1 : sizeof(uint16_t));
     bench->expert_bytes = (double)checkpoint.sizes.expert_bytes;
     checkpoint_close(&checkpoint);
 }
@@ -281,12 +278,15 @@ static void load(struct bench *bench, struct sluice_device *device, const char *
 int main(int argc, char **argv)
 {
     enum { DEVICE = 1, FOLDER, GB_PER_S, FIRST_CASE };
-    struct error error = {"usage: step_bench DEVICE FOLDER GB_PER_S CASE..."};
-    int count = argc - FIRST_CASE;
+    struct error error = {"usage: step_bench [--int8] DEVICE FOLDER GB_PER_S CASE..."};
+    bool as_int8 = argc > 1 && strcmp(argv[1], "--int8") == 0;
+    argv += as_int8;
+    int count = argc - as_int8 - FIRST_CASE;
     require(count > 0 && strtod(argv[GB_PER_S], NULL) > 0, &error);
     struct bench *bench = calloc(1, sizeof *bench);
     struct bench_case *jobs = calloc(count, sizeof *jobs);
     CHECK(bench && jobs);
+    bench->as_int8 = as_int8;
     bench->bytes_per_s = strtod(argv[GB_PER_S], NULL) * 1e9;
     for (int i = 0; i < count; i++)
         require(parse_case(argv[FIRST_CASE + i], &jobs[i], &error), &error);

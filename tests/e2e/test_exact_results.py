@@ -78,3 +78,12 @@ def test_a_small_pool_small_steps_and_one_thread_change_nothing(binary, any_mode
     with serve(binary, any_model, *options) as server:
         assert int(server.wait_for_log(r"for (\d+) tokens")[1]) < 320
         assert all_at_once(server, any_model) == alone
+
+
+def test_int8_is_another_model_with_exact_results_of_its_own(binary, any_model, alone):
+    options = ("--device=cpu", "--quantization=int8")
+    with serve(binary, any_model, *options) as server, client_of(server) as client:
+        int8_alone = [streamed(client, any_model, index) for index in range(0, CLIENTS, 5)]
+    assert int8_alone != alone[::5]
+    with serve(binary, any_model, *options, "--max-num-batched-tokens=37", "--threads=1") as server:
+        assert all_at_once(server, any_model)[::5] == int8_alone

@@ -3,6 +3,7 @@ add_subdirectory(cuda)
 sluice_test(dtype_test sluice_base)
 sluice_test(workers_test sluice_cpu)
 
+sluice_test(product_test sluice_test_devices)
 sluice_test(plan_test sluice_plan)
 
 add_library(sluice_attention_rig STATIC attention_rig.c)

@@ -92,15 +92,35 @@ struct errors {
 };
 
 static void compare_step(struct toy *tested, struct toy *oracle, struct step_spec step,
-                         struct errors *errors)
+                         double allowed, struct errors *errors)
 {
     const struct token_result *got = run_spec(tested, step), *want = run_spec(oracle, step);
     for (uint32_t row = 0; row < step.slots - 1 + step.first_rows; row++) {
         assert_int_equal(got[row].chosen.token, want[row].chosen.token);
-        assert_close(got[row].chosen.logprob, want[row].chosen.logprob, WORST_ALLOWED);
+        assert_close(got[row].chosen.logprob, want[row].chosen.logprob, allowed);
         errors->squares += pow(got[row].chosen.logprob - want[row].chosen.logprob, 2);
         errors->count++;
     }
+}
+
+/* `slack` multiplies the allowed errors. */
+static void assert_matches_the_reference(const struct toy_spec *spec, double slack)
+{
+    static const struct step_spec steps[] = {{1, 37}, {1, 1},  {1, 1},  {2, 1}, {3, 1},  {5, 1},
+                                             {8, 1},  {13, 1}, {17, 1}, {4, 9}, {40, 1}, {6, 150}};
+    const double typical_allowed = 0.01;
+    struct error error;
+    struct sluice_device *reference = reference_device_open(&error);
+    struct toy tested, oracle;
+    toy_open(&tested, test_device, spec);
+    toy_open(&oracle, reference, spec);
+    struct errors errors = {0};
+    for (uint32_t i = 0; i < COUNT_OF(steps); i++)
+        compare_step(&tested, &oracle, steps[i], slack * WORST_ALLOWED, &errors);
+    assert_close(sqrt(errors.squares / errors.count), 0, slack * typical_allowed);
+    backend_rig_close(tested.rig);
+    backend_rig_close(oracle.rig);
+    sluice_device_close(reference);
 }
 
 /* Logits have a spread of about 1 and pass through a dozen roundings to bf16, each of 2^-9 at
@@ -108,23 +128,8 @@ static void compare_step(struct toy *tested, struct toy *oracle, struct step_spe
 static void logprobs_match_the_reference_at_any_row_count(void **state)
 {
     (void)state;
-    static const struct step_spec steps[] = {{1, 37}, {1, 1},  {1, 1},  {2, 1}, {3, 1},  {5, 1},
-                                             {8, 1},  {13, 1}, {17, 1}, {4, 9}, {40, 1}, {6, 150}};
-    const double typical_allowed = 0.01;
-    struct error error;
-    struct sluice_device *reference = reference_device_open(&error);
-    for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
-        struct toy tested, oracle;
-        toy_open(&tested, test_device, &specs[i]);
-        toy_open(&oracle, reference, &specs[i]);
-        struct errors errors = {0};
-        for (uint32_t j = 0; j < COUNT_OF(steps); j++)
-            compare_step(&tested, &oracle, steps[j], &errors);
-        assert_close(sqrt(errors.squares / errors.count), 0, typical_allowed);
-        backend_rig_close(tested.rig);
-        backend_rig_close(oracle.rig);
-    }
-    sluice_device_close(reference);
+    for (uint32_t i = 0; i < COUNT_OF(specs); i++)
+        assert_matches_the_reference(&specs[i], 1);
 }
 
 /* Scores `length` tokens of slot 0 in steps that `seed` cuts and fills with neighbours. */
@@ -147,17 +152,35 @@ static void score_in_company(const struct toy_spec *spec, uint64_t seed, uint32_
 }
 
 /* Where results are not exact in any company, the same steps still give the same bits. */
+static void assert_same_bits_in_any_step(const struct toy_spec *spec, uint32_t seed)
+{
+    uint32_t length = test_device_is_slow() ? 70 : RIG_CONTEXT;
+    float first[RIG_CONTEXT], second[RIG_CONTEXT];
+    score_in_company(spec, seed, 1, length, first);
+    score_in_company(spec, test_device_is_exact() ? 100 + seed : seed, 2 + seed, length, second);
+    for (uint32_t i = 0; i < length; i++)
+        assert_close(first[i], second[i], 0);
+}
+
 static void a_row_has_the_same_bits_in_any_step(void **state)
 {
     (void)state;
-    uint32_t length = test_device_is_slow() ? 70 : RIG_CONTEXT;
+    for (uint32_t i = 0; i < COUNT_OF(specs); i++)
+        if (!test_device_is_slow() || !is_large(&specs[i]))
+            assert_same_bits_in_any_step(&specs[i], i);
+}
+
+/* A rounding to 8 bits is about three times one to bf16, and now the weights have one too. */
+static void int8_stays_near_the_reference_and_keeps_its_bits_in_any_step(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
     for (uint32_t i = 0; i < COUNT_OF(specs); i++) {
-        if (test_device_is_slow() && is_large(&specs[i])) continue;
-        float first[RIG_CONTEXT], second[RIG_CONTEXT];
-        score_in_company(&specs[i], i, 1, length, first);
-        score_in_company(&specs[i], test_device_is_exact() ? 100 + i : i, 2 + i, length, second);
-        for (uint32_t j = 0; j < length; j++)
-            assert_close(first[j], second[j], 0);
+        struct toy_spec spec = specs[i];
+        if (is_large(&spec)) continue;
+        spec.as_int8 = true;
+        assert_matches_the_reference(&spec, 4);
+        assert_same_bits_in_any_step(&spec, i);
     }
 }
 
@@ -239,6 +262,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(logprobs_match_the_reference_at_any_row_count),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_step),
+        cmocka_unit_test(int8_stays_near_the_reference_and_keeps_its_bits_in_any_step),
         cmocka_unit_test(a_slot_reads_shared_pages_that_the_same_step_fills),
         cmocka_unit_test(rows_that_share_pages_decode_as_they_do_alone),
         cmocka_unit_test(a_sampled_token_feeds_the_next_step),

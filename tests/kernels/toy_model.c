@@ -101,7 +101,8 @@ static uint32_t make_sources(struct toy *toy, struct matrix matrix, struct linea
         sources[i] = (struct linear_source){
             .weight = matrix.is_mxfp4
                           ? random_mxfp4(toy, outputs, inputs)
-                          : random_tensor(toy, outputs, inputs, 0, sqrtf(3.0f / inputs))};
+                          : random_tensor(toy, outputs, inputs, 0, sqrtf(3.0f / inputs)),
+            .as_int8 = toy->spec->as_int8};
         if (matrix.has_biases) sources[i].bias = random_tensor(toy, 1, outputs, 0, 0.5f);
     }
     if (matrix.spares_routing && toy->spec->shape.experts.count > 0) {
@@ -169,6 +170,7 @@ static const struct linear *random_table(struct toy *toy)
     const struct backend_shape *shape = &toy->spec->shape;
     struct linear_source table;
     make_sources(toy, (struct matrix){.outputs = {shape->vocab_size}, shape->hidden_size}, &table);
+    table.as_int8 &= shape->experts.count == 0;
     for (uint32_t i = 0; shape->experts.count > 0 && i < shape->vocab_size * ROUTING_WIDTH; i++)
         set_element(&table.weight, i / ROUTING_WIDTH, i % ROUTING_WIDTH,
                     ((float)dice_between(&toy->dice, 0, 4) - 2) / 4);
@@ -180,8 +182,8 @@ static const struct linear *random_router(struct toy *toy)
 {
     const struct backend_shape *shape = &toy->spec->shape;
     struct linear_source router = {
-        random_tensor(toy, shape->experts.count, shape->hidden_size, 0, 0),
-        random_tensor(toy, 1, shape->experts.count, 0, 0)};
+        .weight = random_tensor(toy, shape->experts.count, shape->hidden_size, 0, 0),
+        .bias = random_tensor(toy, 1, shape->experts.count, 0, 0)};
     for (uint32_t expert = 0; expert < shape->experts.count; expert++) {
         struct dice dice = {MAX(expert, 1), 0};
         set_element(&router.bias, 0, expert, (float)dice.seed / 1024);

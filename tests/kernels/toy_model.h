@@ -12,6 +12,7 @@ struct toy_spec {
     enum sluice_dtype dtype;
     bool has_biases, is_tied, has_head_norms, has_output_norms, has_sinks;
     bool is_interleaved, is_mxfp4; /* of the experts */
+    bool as_int8;                  /* all but what routing rests on; the reference ignores it */
 };
 
 struct toy_layer {

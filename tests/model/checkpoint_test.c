@@ -229,6 +229,22 @@ static void mxfp4_is_counted_at_its_true_size(void **state)
                      65248815744);
 }
 
+static void int8_is_counted_at_its_true_size_and_refused_on_a_gpu(void **state)
+{
+    file_write_string(*state, "config.json", "{\"model_type\": \"llama\"}");
+    struct checkpoint checkpoint;
+    struct error error;
+    assert_true(checkpoint_open(&checkpoint, *state, true, &error));
+    struct sluice_device device = {.description = "some card"};
+    assert_false(checkpoint_quantize(&checkpoint, &device, &error));
+    assert_non_null(strstr(error.message, "only on the CPU, and the device is some card"));
+
+    device.is_host = true;
+    assert_true(checkpoint_quantize(&checkpoint, &device, &error));
+    const uint64_t gains = UINT64_C(65) * 4096, weights = checkpoint.sizes.parameter_count - gains;
+    assert_int_equal(checkpoint.sizes.bytes, 2 * gains + weights / 32 * 33);
+}
+
 static void dummy_weights_need_only_the_config(void **state)
 {
     dummy_bytes(*state, "{\"model_type\": \"llama\"}", 6738415616); /* Llama 2 7B */
@@ -245,6 +261,7 @@ int main(void)
         folder_test(tables_are_tied_unless_the_file_holds_two_that_differ),
         folder_test(a_multimodal_model_is_found_under_either_prefix),
         folder_test(mxfp4_is_counted_at_its_true_size),
+        folder_test(int8_is_counted_at_its_true_size_and_refused_on_a_gpu),
         folder_test(dummy_weights_need_only_the_config),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -45,6 +45,11 @@ bool test_device_is_exact(void)
     return !is_named("cuda") && !is_named("cuda-on-host");
 }
 
+bool test_device_is_cpu(void)
+{
+    return test_device_is_exact() && !is_named("reference");
+}
+
 bool test_device_is_slow(void)
 {
     return is_named("reference") || is_named("cuda-on-host") || is_named("avx512-on-host");
@@ -74,7 +79,7 @@ int test_on_devices(int argc, char **argv, const struct CMUnitTest *tests, size_
 
     static const char *const everywhere[] = {"reference", "portable", "avx512-on-host",
                                              "cuda-on-host"};
-    static const char *const where_present[] = {"avx2", "avx512f", "avx512"};
+    static const char *const where_present[] = {"avx2", "avx512f", "avx512vnni", "avx512"};
     for (size_t i = 0; i < COUNT_OF(everywhere); i++)
         passed &= passes_on(everywhere[i], tests, test_count);
     for (size_t i = 0; i < COUNT_OF(where_present); i++) {

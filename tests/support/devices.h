@@ -21,6 +21,8 @@ struct sluice_device *test_device_open(uint32_t threads);
 
 /* Whether it promises the same bits for a row in any batch. */
 bool test_device_is_exact(void);
+/* Whether it is a build of kernels/cpu. */
+bool test_device_is_cpu(void);
 /* Whether it is emulated or plain, so that tests should take fewer and smaller cases. */
 bool test_device_is_slow(void);
 

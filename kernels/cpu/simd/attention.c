@@ -8,14 +8,18 @@
 
 enum {
     MOST_HEAD_BLOCKS = SLUICE_MAX_HEAD_SIZE / BLOCK_SIZE,
-    AHEAD_BLOCKS = 8,
+    MOST_TILE_BLOCKS = 2 * KEY_TILE_PAGES * MOST_HEAD_BLOCKS,
 };
 
 struct key_tile {
     struct key_range keys;
     uint32_t first_page, page_count;
-    /* In the order of use: keys by page, values by block of the head, then the next tile's keys. */
-    const struct block *blocks[2 * KEY_TILE_PAGES * MOST_HEAD_BLOCKS + AHEAD_BLOCKS];
+    /* In the order of use: keys by page, then values by block of the head. */
+    const struct block *blocks[MOST_TILE_BLOCKS];
+    /* To prefetch meanwhile: as many pages that come later, in the order of memory. Taken as
+     * planes, they are several long streams. */
+    const struct strip *ahead[STRIPS * MOST_TILE_BLOCKS];
+    uint32_t passes; /* one for each query tile */
 };
 
 /* Up to TILE_ROWS queries against the pages of a key tile that some of them see. */
@@ -26,19 +30,15 @@ struct query_tile {
     alignas(floats) float weights[TILE_ROWS * KEY_TILE]; /* as operands */
 };
 
-static uint32_t group_size(const struct attention_task *task)
-{
-    return task->plan->options.query_heads / task->plan->options.format.kv_heads;
-}
-
 static uint32_t head_of(const struct attention_task *task, uint32_t query)
 {
-    return task->kv_head * group_size(task) + query % group_size(task);
+    return task->kv_head * group_size(&task->plan->options) +
+           query % group_size(&task->plan->options);
 }
 
 static int64_t position_of(const struct attention_task *task, uint32_t query)
 {
-    uint32_t row = query / group_size(task);
+    uint32_t row = query / group_size(&task->plan->options);
     return task->members ? task->members[row].position : (int64_t)task->tile->first_position + row;
 }
 
@@ -53,7 +53,7 @@ static void store_query(const struct attention_task *task, uint32_t query)
 {
     const struct sluice_kv_format *format = &task->plan->options.format;
     struct sluice_rows rows = task->input->queries;
-    size_t row = query / group_size(task);
+    size_t row = query / group_size(&task->plan->options);
     row = task->members ? task->members[row].row : task->tile->first_row + row;
     size_t first = rows_index(&rows, row, head_of(task, query));
     size_t width = task->queries.depth_blocks * BLOCK_SIZE, head_size = format->head_size;
@@ -65,54 +65,89 @@ static void store_query(const struct attention_task *task, uint32_t query)
         operand_store(task->queries, format->dtype, query, i, floats_load(values + i));
 }
 
-static const struct block *keys_of_page(const struct attention_task *task, uint32_t page)
+static struct head_keys own_keys(const struct attention_task *task)
+{
+    return (struct head_keys){task->tile->table_offset, task->kv_head, task->keys};
+}
+
+static const struct block *keys_of_page(const struct attention_task *task, struct head_keys head,
+                                        uint32_t page)
 {
     return page_keys(&task->input->pages, &task->plan->options.format,
-                     task->input->tables[(size_t)task->tile->table_offset + page], task->kv_head);
+                     task->input->tables[(size_t)head.table_offset + page], head.kv_head);
+}
+
+/* The page a key tile further on, in this task or the next. If there is none, `page` itself. */
+static const struct block *page_ahead(const struct attention_task *task, uint32_t page)
+{
+    uint32_t end = blocks_for(task->keys.end);
+    uint32_t later = page + MIN(KEY_TILE_PAGES, end - task->keys.begin / BLOCK_SIZE);
+    if (later < end) return keys_of_page(task, own_keys(task), later);
+    struct key_range next = task->next.keys;
+    later += next.begin / BLOCK_SIZE - end;
+    if (next.begin < next.end && later < blocks_for(next.end))
+        return keys_of_page(task, task->next, later);
+    return keys_of_page(task, own_keys(task), page);
 }
 
 static void list_blocks(const struct attention_task *task, struct key_tile *tile)
 {
-    uint32_t head_blocks = task->queries.depth_blocks;
+    uint32_t head_blocks = task->queries.depth_blocks, page_strips = 2 * head_blocks * STRIPS;
     tile->first_page = tile->keys.begin / BLOCK_SIZE;
     tile->page_count = blocks_for(tile->keys.end) - tile->first_page;
     const struct block **values = tile->blocks + tile->page_count * head_blocks;
     for (uint32_t page = 0; page < tile->page_count; page++) {
-        const struct block *keys = keys_of_page(task, tile->first_page + page);
+        const struct block *keys = keys_of_page(task, own_keys(task), tile->first_page + page);
         for (uint32_t i = 0; i < head_blocks; i++) {
             tile->blocks[page * head_blocks + i] = keys + i;
             values[i * tile->page_count + page] = keys + head_blocks + i;
         }
+        const struct strip *ahead = (const void *)page_ahead(task, tile->first_page + page);
+        for (uint32_t i = 0; i < page_strips; i++)
+            tile->ahead[page * page_strips + i] = ahead + i;
     }
-    const struct block **next = values + tile->page_count * head_blocks;
-    for (uint32_t i = 0, page = tile->first_page + tile->page_count; i < AHEAD_BLOCKS; page++) {
-        /* Past the last page the table may hold anything, so the last is fetched again. */
-        const struct block *keys = keys_of_page(task, MIN(page, (task->keys.end - 1) / BLOCK_SIZE));
-        for (uint32_t block = 0; block < head_blocks && i < AHEAD_BLOCKS; block++)
-            next[i++] = keys + block;
-    }
+}
+
+/* For a query tile's product with keys or values. */
+static struct tile start_tile(const struct attention_task *task, const struct key_tile *keys,
+                              const struct query_tile *queries)
+{
+    return (struct tile){
+        .dtype = task->plan->options.format.dtype,
+        .row_count = queries->query_count,
+        .ahead.plane_strips = (size_t)2 * keys->page_count * task->queries.depth_blocks,
+        .pass = queries->first_query / TILE_ROWS,
+        .passes = keys->passes,
+    };
 }
 
 static void score(const struct attention_task *task, const struct key_tile *keys,
                   struct query_tile *queries)
 {
-    enum sluice_dtype dtype = task->plan->options.format.dtype;
-    struct tile tile = {
-        .dtype = dtype,
-        .operands = operand_at(task->queries, dtype, queries->first_query, 0),
-        .row_count = queries->query_count,
-        .depth_blocks = task->queries.depth_blocks,
-        .stride = KEY_TILE,
-        .pass = queries->first_query > 0, /* only the first finds the blocks cold */
-        .passes = 1,
-    };
+    struct tile tile = start_tile(task, keys, queries);
+    tile.operands = operand_at(task->queries, tile.dtype, queries->first_query, 0);
+    tile.depth_blocks = task->queries.depth_blocks;
+    tile.stride = KEY_TILE;
     for (uint32_t i = 0; i < queries->page_count; i++) {
         uint32_t page = queries->first_page + i - keys->first_page;
         tile.blocks.list = keys->blocks + page * tile.depth_blocks;
-        tile.ahead.list = tile.blocks.list + AHEAD_BLOCKS;
+        tile.ahead.list = keys->ahead + page * tile.depth_blocks;
         tile.sums = queries->scores[0] + i * BLOCK_SIZE;
         tile_multiply(&tile);
     }
+}
+
+/* What finish_scores() comes to for most keys. */
+static float scale_scores(float scale, uint32_t key_count, float *scores)
+{
+    floats largest = floats_splat(-INFINITY);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < key_count; i += LANES) {
+        floats value = floats_load(scores + i) * scale;
+        floats_store(scores + i, value);
+        largest = floats_max(value, largest);
+    }
+    return floats_largest(largest);
 }
 
 /* Turns dot products into scores, in place, and returns the largest. `scores[0]` is `first_key`. */
@@ -122,6 +157,8 @@ static float finish_scores(const struct attention_task *task, uint32_t query, st
     const struct sluice_input *input = task->input;
     float softcap = input->softcap, scale = softcap > 0 ? input->scale / softcap : input->scale;
     float slope = input->alibi_slopes ? input->alibi_slopes[head_of(task, query)] : 0;
+    bool sees_all = seen.begin <= first_key && first_key + key_count <= seen.end;
+    if (sees_all && !(softcap > 0) && slope == 0) return scale_scores(scale, key_count, scores);
     int64_t position = position_of(task, query);
     floats largest = floats_splat(-INFINITY);
     for (uint32_t i = 0; i < key_count; i += LANES) {
@@ -162,12 +199,15 @@ ALWAYS_INLINE void weigh_query(const struct attention_task *task, const struct k
         partial->maximum = largest;
     }
     float shift = partial->maximum == -INFINITY ? 0 : partial->maximum;
-    struct operands weights = {queries->weights, KEY_TILE_PAGES};
+    struct operands weights = {queries->weights, .depth_blocks = KEY_TILE_PAGES};
     floats sum = {0};
-    for (uint32_t i = 0; i < key_count; i += LANES) {
-        floats weight = floats_exp(floats_load(scores + i) - shift);
-        operand_store(weights, dtype, index, i, weight);
-        sum += weight;
+    for (size_t page = 0; page < queries->page_count; page++) {
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < BLOCK_SIZE; lane += LANES) {
+            floats weight = floats_exp(floats_load(scores + page * BLOCK_SIZE + lane) - shift);
+            operand_store(weights, dtype, index, page * BLOCK_SIZE + lane, weight);
+            sum += weight;
+        }
     }
     partial->sum += floats_sum(sum);
 }
@@ -199,25 +239,19 @@ static void add_values(const struct attention_task *task, const struct key_tile 
     uint32_t head_blocks = task->queries.depth_blocks, last = queries->page_count - 1;
     const struct block *values[KEY_TILE_PAGES];
     struct block edges[2];
-    struct tile tile = {
-        .dtype = task->plan->options.format.dtype,
-        .operands = queries->weights,
-        .row_count = queries->query_count,
-        .depth_blocks = queries->page_count,
-        .blocks = {.list = values},
-        .stride = head_blocks * BLOCK_SIZE,
-        .accumulates = true,
-        .pass = queries->first_query > 0,
-        .passes = 1,
-    };
+    struct tile tile = start_tile(task, keys, queries);
+    tile.operands = queries->weights;
+    tile.depth_blocks = queries->page_count;
+    tile.blocks.list = values;
+    tile.stride = head_blocks * BLOCK_SIZE;
+    tile.accumulates = true;
     for (uint32_t block = 0; block < head_blocks; block++) {
-        const struct block *const *listed = keys->blocks +
-                                            (head_blocks + block) * keys->page_count +
-                                            (queries->first_page - keys->first_page);
+        uint32_t first =
+            (head_blocks + block) * keys->page_count + queries->first_page - keys->first_page;
         for (uint32_t i = 0; i <= last; i++)
-            values[i] = without_unseen(listed[i], tile.dtype, queries->first_page + i, keys->keys,
-                                       &edges[i == last]);
-        tile.ahead.list = listed + AHEAD_BLOCKS;
+            values[i] = without_unseen(keys->blocks[first + i], tile.dtype, queries->first_page + i,
+                                       keys->keys, &edges[i == last]);
+        tile.ahead.list = keys->ahead + first;
         tile.sums = task->partials[queries->first_query].accumulator + block * BLOCK_SIZE;
         tile_multiply(&tile);
     }
@@ -228,6 +262,7 @@ static void add_key_tile(const struct attention_task *task, struct key_range ran
 {
     struct key_tile keys;
     keys.keys = range;
+    keys.passes = DIVIDE_UP(query_count, TILE_ROWS);
     list_blocks(task, &keys);
     struct query_tile queries;
     for (uint32_t first = 0; first < query_count; first += TILE_ROWS) {
@@ -250,7 +285,7 @@ static void add_key_tile(const struct attention_task *task, struct key_range ran
 
 void PER_BUILD(attend)(const struct attention_task *task)
 {
-    uint32_t query_count = task->tile->row_count * group_size(task);
+    uint32_t query_count = task->tile->row_count * group_size(&task->plan->options);
     for (uint32_t query = 0; query < query_count; query++)
         store_query(task, query);
 

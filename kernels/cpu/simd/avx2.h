@@ -7,7 +7,10 @@
 #define LANES 8
 #define TILE_ROWS 6
 #define TILE_SUMS 12
+#define INTEGER_TILE_ROWS 4
+#define INTEGER_TILE_VECTORS 10
 #define HAS_BF16_DOT 0
+#define HAS_BYTE_DOT 0
 
 #include "kernels/cpu/simd/vector_types.h"
 
@@ -36,30 +39,16 @@ static inline words words_load_bytes(const uint8_t *from)
     return (words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
 }
 
-static inline words words_subtract_halves(words a, words b)
+static inline words words_look_up_bytes(const uint8_t table[16], words indexes)
 {
-    return (words)_mm256_subs_epu16((__m256i)a, (__m256i)b);
+    __m256i both_halves = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+    return (words)_mm256_shuffle_epi8(both_halves, (__m256i)indexes);
 }
 
-/* There is only a lookup of bytes, so the low and the high bytes are looked up apart. With a
- * constant table, the compiler works out both byte tables. */
-static inline void words_look_up_nibbles(words nibbles, const uint16_t *table, words found[4])
+static inline words words_dot_halves(words a, words b, words sum)
 {
-    typedef uint8_t bytes __attribute__((vector_size(32)));
-    bytes low_table = {0}, high_table = {0}, even_then_odd = {0};
-#pragma GCC unroll 32
-    for (int i = 0; i < 32; i++) {
-        low_table[i] = (uint8_t)table[i];
-        high_table[i] = (uint8_t)(table[i] >> 8);
-        even_then_odd[i] = (uint8_t)(i % 8 * 2 + i / 8 % 2);
-    }
-    words sorted = (words)_mm256_shuffle_epi8((__m256i)nibbles, (__m256i)even_then_odd);
-#pragma GCC unroll 2
-    for (int i = 0; i < 2; i++) {
-        __m256i indexes = (__m256i)(sorted >> 4 * i & 0x0f0f0f0f);
-        __m256i low = _mm256_shuffle_epi8((__m256i)low_table, indexes);
-        __m256i high = _mm256_shuffle_epi8((__m256i)high_table, indexes);
-        found[i] = (words)_mm256_unpacklo_epi8(low, high);
-        found[i + 2] = (words)_mm256_unpackhi_epi8(low, high);
-    }
+    sum += (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    /* The compiler would regroup the additions, for which there are too few registers. */
+    __asm__ volatile("" : "+x"(sum));
+    return sum;
 }

@@ -1,4 +1,5 @@
-/* The vector layer for AVX-512, built with and without BF16. vector.h says what each name means. */
+/* The vector layer for AVX-512, built plain, with VNNI, and with BF16 too. vector.h says what each
+ * name means. */
 #pragma once
 
 #include <immintrin.h>
@@ -6,12 +7,20 @@
 #define LANES 16
 #define TILE_ROWS 12
 #define TILE_SUMS 24
-#ifdef __AVX512BF16__
+#define INTEGER_TILE_ROWS 12
+#define INTEGER_TILE_VECTORS 26
+#if defined(__AVX512BF16__)
 #define INSTRUCTION_SET "AVX-512 BF16"
 #define HAS_BF16_DOT 1
+#define HAS_BYTE_DOT 1
+#elif defined(__AVX512VNNI__)
+#define INSTRUCTION_SET "AVX-512 VNNI"
+#define HAS_BF16_DOT 0
+#define HAS_BYTE_DOT 1
 #else
 #define INSTRUCTION_SET "AVX-512"
 #define HAS_BF16_DOT 0
+#define HAS_BYTE_DOT 0
 #endif
 
 #include "kernels/cpu/simd/vector_types.h"
@@ -41,18 +50,30 @@ static inline words words_load_bytes(const uint8_t *from)
     return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
 }
 
-static inline words words_subtract_halves(words a, words b)
+static inline words words_look_up_bytes(const uint8_t table[16], words indexes)
 {
-    return (words)_mm512_subs_epu16((__m512i)a, (__m512i)b);
+    __m512i each_quarter = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
+    return (words)_mm512_shuffle_epi8(each_quarter, (__m512i)indexes);
 }
 
-static inline void words_look_up_nibbles(words nibbles, const uint16_t *table, words found[4])
+static inline words words_dot_halves(words a, words b, words sum)
 {
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++)
-        found[i] =
-            (words)_mm512_permutexvar_epi16((__m512i)(nibbles >> 4 * i), _mm512_loadu_si512(table));
+#if HAS_BYTE_DOT
+    sum = (words)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#else
+    sum += (words)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#endif
+    /* The compiler would reorder the additions, for which there are too few registers. */
+    __asm__ volatile("" : "+v"(sum));
+    return sum;
 }
+
+#if HAS_BYTE_DOT
+static inline words words_dot_bytes(words a, words b, words sum)
+{
+    return (words)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+#endif
 
 #if HAS_BF16_DOT
 static inline floats floats_dot_bf16(words a, words b, floats sum)

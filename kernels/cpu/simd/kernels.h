@@ -2,7 +2,7 @@
  * build gives one table of them. They run on the thread that calls. */
 #pragma once
 
-#include "kernels/cpu/block.h"
+#include "kernels/cpu/linear.h"
 #include "kernels/cpu/softmax.h"
 #include "kernels/plan.h"
 #include "kernels/shape.h"
@@ -15,6 +15,7 @@ enum { MOST_TILE_ROWS = 12 };
 struct operands {
     void *data;
     uint32_t depth_blocks;
+    enum weight_format format; /* of the weights that they are for */
 };
 
 static inline size_t operands_bytes(size_t rows, size_t depth_blocks)
@@ -25,7 +26,7 @@ static inline size_t operands_bytes(size_t rows, size_t depth_blocks)
 enum product_kind {
     PRODUCT_STORE, /* floats = product */
     PRODUCT_ADD,   /* floats += product */
-    PRODUCT_GATE,  /* gated = gating(gate, up) */
+    PRODUCT_GATE,  /* floats = gating(gate, up) */
 };
 
 struct product {
@@ -37,11 +38,22 @@ struct product {
     size_t stride;
     float softcap; /* of the floats; 0 for none */
     struct gating gating;
-    struct operands gated;
 };
 
 /* Keys are taken in tiles of this many pages, which begin at its multiples. */
 enum { KEY_TILE_PAGES = 8, KEY_TILE = KEY_TILE_PAGES * SLUICE_PAGE_TOKENS };
+
+/* Query heads to a KV head. */
+static inline uint32_t group_size(const struct sluice_plan_options *options)
+{
+    return options->query_heads / options->format.kv_heads;
+}
+
+/* Keys of one KV head, through the block table at `table_offset`. */
+struct head_keys {
+    uint32_t table_offset, kv_head;
+    struct key_range keys;
+};
 
 /* A tile's rows against one KV head. Its queries are numbered row * group + head within group. */
 struct attention_task {
@@ -51,6 +63,7 @@ struct attention_task {
     const struct plan_member *members; /* the rows of a shared tile; otherwise NULL */
     uint32_t kv_head;
     struct key_range keys;  /* within the tile's */
+    struct head_keys next;  /* those of the task that is likely to follow, to prefetch; or none */
     struct softmax *states; /* for each query: every split of `keys` is folded into it */
     /* Scratch for each query. The accumulators are consecutive, and padded to whole blocks. */
     struct softmax *partials;

@@ -7,7 +7,10 @@
 #define LANES 4
 #define TILE_ROWS 4
 #define TILE_SUMS 8
+#define INTEGER_TILE_ROWS 4
+#define INTEGER_TILE_VECTORS 10
 #define HAS_BF16_DOT 0
+#define HAS_BYTE_DOT 0
 #endif
 
 #include "kernels/cpu/simd/vector_types.h"
@@ -53,19 +56,17 @@ static inline words words_load_bytes(const uint8_t *from)
     return value;
 }
 
-static inline words words_subtract_halves(words a, words b)
+static inline words words_look_up_bytes(const uint8_t table[16], words indexes)
 {
-    typedef uint16_t halves __attribute__((vector_size(LANES * 4)));
-    return (words)((halves)a - (halves)b) & (words)((halves)a > (halves)b);
+    typedef uint8_t bytes __attribute__((vector_size(sizeof(words))));
+    bytes found = (bytes)indexes;
+    for (size_t i = 0; i < sizeof found; i++)
+        found[i] = table[found[i]];
+    return (words)found;
 }
 
-static inline void words_look_up_nibbles(words nibbles, const uint16_t *table, words found[4])
+static inline words words_dot_halves(words a, words b, words sum)
 {
-    for (int i = 0; i < 4; i++) {
-        words indexes = nibbles >> 4 * i, values = {0};
-        for (int lane = 0; lane < LANES; lane++)
-            values[lane] = table[indexes[lane] & 15] | (uint32_t)table[indexes[lane] >> 16 & 15]
-                                                           << 16;
-        found[i] = values;
-    }
+    mask low = ((mask)(a << 16) >> 16) * ((mask)(b << 16) >> 16);
+    return sum + (words)low + (words)(((mask)a >> 16) * ((mask)b >> 16));
 }

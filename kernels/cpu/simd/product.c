@@ -1,15 +1,13 @@
 /* Rows of activations times packed weights. */
 #include "kernels/cpu/simd/entries.h"
-#include "kernels/cpu/simd/mxfp4_tile.h"
-
-enum {
-    /* How far a single pass over a panel prefetches: enough to cover the latency of memory. */
-    STREAM_AHEAD_BLOCKS = 2,
-    MXFP4_ROWS = 8 * MOST_TILE_ROWS, /* that share one unpacking of a panel */
-};
+#include "kernels/cpu/simd/integer_tile.h"
 
 void PER_BUILD(store_row)(struct operands rows, uint32_t row, const float *values)
 {
+    if (rows.format != WEIGHTS_BF16) {
+        integer_store_row(rows, row, values);
+        return;
+    }
     for (uint32_t i = 0; i < rows.depth_blocks * BLOCK_SIZE; i += LANES)
         operand_store(rows, SLUICE_BF16, row, i, floats_load(values + i));
 }
@@ -47,16 +45,17 @@ static void finish_row(const struct product *product, uint32_t panel, uint32_t r
                        const float *sums)
 {
     const float *biases = product->linear->biases + (size_t)panel * BLOCK_SIZE;
+    float *outputs = product->floats + row * product->stride;
     if (product->kind == PRODUCT_GATE) {
+        outputs += (size_t)panel * GATED_OUTPUTS;
         for (uint32_t i = 0, j = GATED_OUTPUTS; i < GATED_OUTPUTS; i += LANES, j += LANES) {
             floats gate = floats_load(sums + i) + floats_load(biases + i);
             floats up = floats_load(sums + j) + floats_load(biases + j);
-            operand_store(product->gated, SLUICE_BF16, row, panel * GATED_OUTPUTS + i,
-                          join(product->gating, gate, up));
+            floats_store(outputs + i, join(product->gating, gate, up));
         }
         return;
     }
-    float *outputs = product->floats + row * product->stride + (size_t)panel * BLOCK_SIZE;
+    outputs += (size_t)panel * BLOCK_SIZE;
     for (uint32_t i = 0; i < BLOCK_SIZE; i += LANES) {
         floats value = floats_load(sums + i) + floats_load(biases + i);
         if (product->kind == PRODUCT_ADD) value += floats_load(outputs + i);
@@ -71,6 +70,7 @@ static void multiply_bf16(const struct product *product, uint32_t panel, uint32_
     const struct linear *linear = product->linear;
     const struct strip *first = linear_strip(linear, panel, 0);
     uint32_t passes = DIVIDE_UP(row_count, TILE_ROWS);
+    bool is_one_walk = passes == 1 && tile_vectors(row_count, TILE_SUMS) == BLOCK_VECTORS;
     alignas(floats) float sums[TILE_ROWS][BLOCK_SIZE];
     struct tile tile = {
         .dtype = SLUICE_BF16,
@@ -78,7 +78,9 @@ static void multiply_bf16(const struct product *product, uint32_t panel, uint32_
         .blocks = {.first = first, .plane_strips = linear->plane_strips},
         .sums = sums[0],
         .stride = BLOCK_SIZE,
-        .ahead = {.first = first + (passes == 1 ? STREAM_AHEAD_BLOCKS : linear->depth_blocks)},
+        .ahead = {.first = first + (is_one_walk ? STREAM_AHEAD_BYTES / sizeof *first
+                                                : linear->depth_blocks),
+                  .plane_strips = linear->plane_strips},
         .passes = passes,
     };
     for (; tile.pass < passes; tile.pass++) {
@@ -91,23 +93,31 @@ static void multiply_bf16(const struct product *product, uint32_t panel, uint32_
     }
 }
 
-static void multiply_mxfp4(const struct product *product, uint32_t panel, uint32_t first_row,
-                           uint32_t row_count)
+static void multiply_integers(const struct product *product, uint32_t panel, uint32_t first_row,
+                              uint32_t row_count)
 {
-    alignas(floats) float sums[MXFP4_ROWS * BLOCK_SIZE];
-    for (uint32_t row = first_row; row < first_row + row_count; row += MXFP4_ROWS) {
-        uint32_t count = MIN(MXFP4_ROWS, first_row + row_count - row);
-        mxfp4_multiply(product->linear, panel, product->rows, row, count, sums);
-        for (uint32_t i = 0; i < count; i++)
-            finish_row(product, panel, row + i, sums + i * BLOCK_SIZE);
+    alignas(floats) float sums[INTEGER_TILE_ROWS][BLOCK_SIZE];
+    struct integer_tile tile = {
+        .linear = product->linear,
+        .panel = panel,
+        .rows = product->rows,
+        .sums = sums[0],
+        .passes = DIVIDE_UP(row_count, INTEGER_TILE_ROWS),
+    };
+    for (; tile.pass < tile.passes; tile.pass++) {
+        tile.first_row = first_row + tile.pass * INTEGER_TILE_ROWS;
+        tile.row_count = MIN(INTEGER_TILE_ROWS, first_row + row_count - tile.first_row);
+        integer_tile_multiply(&tile);
+        for (uint32_t i = 0; i < tile.row_count; i++)
+            finish_row(product, panel, tile.first_row + i, sums[i]);
     }
 }
 
 void PER_BUILD(multiply_panel)(const struct product *product, uint32_t panel, uint32_t first_row,
                                uint32_t row_count)
 {
-    if (product->linear->is_mxfp4)
-        multiply_mxfp4(product, panel, first_row, row_count);
-    else
+    if (product->linear->format == WEIGHTS_BF16)
         multiply_bf16(product, panel, first_row, row_count);
+    else
+        multiply_integers(product, panel, first_row, row_count);
 }

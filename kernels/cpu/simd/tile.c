@@ -1,7 +1,5 @@
 #include "kernels/cpu/simd/tile.h"
 
-#include "kernels/host/memory.h"
-
 enum {
     STRIP_LINES = sizeof(struct strip) / CACHE_LINE_BYTES,
 };
@@ -51,36 +49,28 @@ static inline const char *first_strip(struct block_run run, size_t block)
     return run.list ? (const char *)run.list[block] : (const char *)(run.first + block);
 }
 
-/* A slice's share of the prefetching: `lines` lines for each strip that it multiplies. */
-struct prefetch {
-    uint32_t first_line, lines;
-};
-
-static inline struct prefetch prefetch_share(const struct tile *tile, uint32_t slice,
-                                             uint32_t slices)
+ALWAYS_INLINE void prefetch_ahead(const struct tile *tile, struct prefetch share, size_t block,
+                                  size_t plane)
 {
-    uint32_t shares = MIN(tile->passes * slices, STRIP_LINES), share = tile->pass * slices + slice;
-    if (share >= shares) return (struct prefetch){0};
-    uint32_t first_line = share * STRIP_LINES / shares;
-    return (struct prefetch){first_line, (share + 1) * STRIP_LINES / shares - first_line};
-}
-
-/* In a panel, shares are runs of the planes and not parts of each strip, which keeps memory reads
- * in order. */
-static inline const char *prefetch_start(const struct tile *tile, struct prefetch share,
-                                         size_t block)
-{
+    if (share.lines == 0) return;
+    size_t first = plane * tile->ahead.plane_strips;
+    /* In a panel, shares are runs of the planes and not parts of each strip, which keeps memory
+     * reads in order. */
     if (tile->ahead.list)
-        return first_strip(tile->ahead, block) + share.first_line * CACHE_LINE_BYTES;
-    size_t line = (size_t)share.first_line * tile->depth_blocks + block * share.lines;
-    return first_strip(tile->ahead, 0) + line * CACHE_LINE_BYTES;
+        prefetch_lines(tile->ahead.list[first + block], share.first_line, share.lines);
+    else
+        prefetch_lines(tile->ahead.first + first,
+                       (size_t)share.first_line * tile->depth_blocks + block * share.lines,
+                       share.lines);
 }
 
 ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, uint32_t slice)
 {
     uint32_t slices = BLOCK_VECTORS / shape.vectors, first_column = slice * shape.vectors * LANES;
-    struct prefetch share = prefetch_share(tile, slice, slices);
-    size_t strip_bytes = (tile->blocks.list ? 1 : tile->blocks.plane_strips) * sizeof(struct strip);
+    struct prefetch share =
+        prefetch_share(STRIP_LINES, tile->pass * slices + slice, tile->passes * slices);
+    size_t strip_stride =
+        (tile->blocks.list ? 1 : tile->blocks.plane_strips) * sizeof(struct strip);
 
     floats sums[TILE_ROWS][BLOCK_VECTORS];
     float *outputs = tile->sums + first_column;
@@ -96,16 +86,12 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
                                block * TILE_ROWS * BLOCK_SIZE * operand_bytes(shape.dtype);
         const char *values =
             first_strip(tile->blocks, block) + 2 * block_index(shape.dtype, 0, first_column);
-        const char *ahead = prefetch_start(tile, share, block);
         UNROLL_BLOCK
         for (uint32_t strip = 0; strip < STRIPS; strip++) {
-#pragma GCC unroll 1
-            for (size_t line = 0; line < share.lines; line++)
-                __builtin_prefetch(ahead + line * CACHE_LINE_BYTES, 0, 2);
+            prefetch_ahead(tile, share, block, strip);
             add_strip(shape, sums, operands, (const uint16_t *)values);
             operands += STRIP_DEPTH * operand_bytes(shape.dtype);
-            values += strip_bytes;
-            ahead += strip_bytes;
+            values += strip_stride;
         }
     }
 #pragma GCC unroll 32
@@ -115,19 +101,10 @@ ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, u
     }
 }
 
-/* Vectors across a tile of `rows` rows. If they span less than a block, it takes several slices. */
-static inline uint32_t tile_vectors(uint32_t rows)
-{
-    uint32_t vectors = BLOCK_VECTORS;
-    while (rows * vectors > TILE_SUMS)
-        vectors /= 2;
-    return vectors;
-}
-
 ALWAYS_INLINE void multiply_rows(const struct tile *tile, uint32_t rows)
 {
     if (rows > TILE_ROWS) return;
-    uint32_t vectors = tile_vectors(rows), slices = BLOCK_VECTORS / vectors;
+    uint32_t vectors = tile_vectors(rows, TILE_SUMS), slices = BLOCK_VECTORS / vectors;
 #pragma GCC unroll 1
     for (uint32_t slice = 0; slice < slices; slice++) {
         if (tile->dtype == SLUICE_BF16)
@@ -139,19 +116,5 @@ ALWAYS_INLINE void multiply_rows(const struct tile *tile, uint32_t rows)
 
 void tile_multiply(const struct tile *tile)
 {
-#define ROWS(count)                                                                                \
-    if (tile->row_count == (count)) multiply_rows(tile, count)
-    ROWS(1);
-    ROWS(2);
-    ROWS(3);
-    ROWS(4);
-    ROWS(5);
-    ROWS(6);
-    ROWS(7);
-    ROWS(8);
-    ROWS(9);
-    ROWS(10);
-    ROWS(11);
-    ROWS(12);
-#undef ROWS
+    WITH_CONSTANT_ROWS(multiply_rows, tile);
 }

@@ -1,13 +1,18 @@
-/* The one micro-kernel, which serves weights, keys and values: up to TILE_ROWS rows against a run
- * of blocks. Each output is summed over the depth in rising order, at any number of rows. */
+/* The micro-kernel for bf16 weights, keys and values: up to TILE_ROWS rows against a run of
+ * blocks. Each output is summed over the depth in rising order, at any number of rows. */
 #pragma once
 
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/vector.h"
+#include "kernels/host/memory.h"
 
 _Static_assert(MOST_TILE_ROWS % TILE_ROWS == 0, "operands_bytes() must hold whole tiles");
 
-enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
+enum {
+    BLOCK_VECTORS = BLOCK_SIZE / LANES,
+    /* How far a single walk through a panel prefetches in each plane, to cover memory's latency. */
+    STREAM_AHEAD_BYTES = 1024,
+};
 
 /* Unrolled, instrumented or emulated vector code would take minutes to compile. AVX2's tiles read
  * every other cache line, and rely on the prefetcher that follows one instruction's stride: so
@@ -25,6 +30,53 @@ enum { BLOCK_VECTORS = BLOCK_SIZE / LANES };
 
 /* Keeps the compiler from holding on to what it loaded through `pointer`, which spills sums. */
 #define FORGET_LOADS(pointer) __asm__ volatile("" : "+r"(pointer))
+
+/* Calls function(tile, tile->row_count) with the count as a constant. */
+#define WITH_ROWS(function, tile, count)                                                           \
+    if ((tile)->row_count == (count)) function(tile, count)
+#define WITH_CONSTANT_ROWS(function, tile)                                                         \
+    WITH_ROWS(function, tile, 1);                                                                  \
+    WITH_ROWS(function, tile, 2);                                                                  \
+    WITH_ROWS(function, tile, 3);                                                                  \
+    WITH_ROWS(function, tile, 4);                                                                  \
+    WITH_ROWS(function, tile, 5);                                                                  \
+    WITH_ROWS(function, tile, 6);                                                                  \
+    WITH_ROWS(function, tile, 7);                                                                  \
+    WITH_ROWS(function, tile, 8);                                                                  \
+    WITH_ROWS(function, tile, 9);                                                                  \
+    WITH_ROWS(function, tile, 10);                                                                 \
+    WITH_ROWS(function, tile, 11);                                                                 \
+    WITH_ROWS(function, tile, 12)
+
+/* Vectors across a tile of `rows` rows. If they span less than a block, it takes several slices. */
+static inline uint32_t tile_vectors(uint32_t rows, uint32_t most_sums)
+{
+    uint32_t vectors = BLOCK_VECTORS;
+    while (rows * vectors > most_sums)
+        vectors /= 2;
+    return vectors;
+}
+
+/* A slice's share of the prefetching: `lines` lines for each strip that it multiplies. */
+struct prefetch {
+    uint32_t first_line, lines;
+};
+
+/* For walk number `walk` of those that go through the same strips. */
+static inline struct prefetch prefetch_share(uint32_t strip_lines, uint32_t walk, uint32_t walks)
+{
+    uint32_t shares = MIN(walks, strip_lines);
+    if (walk >= shares) return (struct prefetch){0};
+    uint32_t first_line = walk * strip_lines / shares;
+    return (struct prefetch){first_line, (walk + 1) * strip_lines / shares - first_line};
+}
+
+ALWAYS_INLINE void prefetch_lines(const void *memory, size_t first, size_t count)
+{
+#pragma GCC unroll 1
+    for (size_t line = first; line < first + count; line++)
+        __builtin_prefetch((const char *)memory + line * CACHE_LINE_BYTES, 0, 2);
+}
 
 /* Operands are [tile, depth block, row in tile, BLOCK_SIZE], so the micro-kernel reads them at
  * constant offsets. They are bf16 where the dot instruction takes them, and otherwise floats. */
@@ -102,6 +154,13 @@ struct block_run {
     size_t plane_strips;
 };
 
+/* [STRIPS] runs of strips, `plane_strips` apart in the list, or with no list, from `first` on. */
+struct strip_planes {
+    const struct strip *const *list;
+    const struct strip *first;
+    size_t plane_strips;
+};
+
 struct tile {
     enum sluice_dtype dtype; /* of the blocks */
     const void *operands;    /* operand_at() of the tile's first row */
@@ -110,10 +169,9 @@ struct tile {
     float *sums; /* [row_count, stride], of which BLOCK_SIZE columns are written */
     size_t stride;
     bool accumulates; /* continues from `sums` rather than from zero */
-    /* As many blocks, laid out alike, that will be needed next. `passes` tiles share the
-     * prefetching of them, so that memory is kept busy throughout, and this one is number `pass`.
-     * From `passes` on, a tile prefetches nothing. */
-    struct block_run ahead;
+    /* As many strips, which will be needed later. `passes` tiles share the prefetching of them, so
+     * that memory is kept busy throughout, and this one is number `pass`. */
+    struct strip_planes ahead;
     uint32_t pass, passes;
 };
 

@@ -4,14 +4,17 @@
  *   LANES               floats in a vector
  *   TILE_ROWS           most rows in a tile of a product
  *   TILE_SUMS           vectors of sums that a tile can keep in registers
+ *   INTEGER_TILE_ROWS   most rows in a tile with integer weights
+ *   INTEGER_TILE_VECTORS    registers for its sums and its weights
  *   floats_fma          a * b + c
  *   floats_max          a where a > b, else b
  *   mask_any            whether any lane is true
  *   floats_load_fp16
  *   words_load_bytes    a byte into each lane
- *   words_subtract_halves   of each 16-bit half, unsigned, stopping at zero
- *   words_look_up_nibbles   each half of found[n] = table[nibble n of that half]; the table has
- *                       its 16 entries twice
+ *   words_look_up_bytes each byte, which is below 16, from a table
+ *   words_dot_halves    adds the products of each lane's two pairs of int16, modulo 2^32
+ *   HAS_BYTE_DOT        and if it is 1, words_dot_bytes: the same for four pairs of bytes, of which
+ *                       the first is unsigned
  *   HAS_BF16_DOT        and if it is 1, floats_dot_bf16, which adds the products of each lane's
  *                       two pairs of bf16, and floats_store_bf16
  *

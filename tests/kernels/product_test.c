@@ -1,0 +1,173 @@
+/* The CPU's products with integer weights, against sums in double precision. */
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "kernels/cpu/multiply.h"
+#include "kernels/cpu/pack.h"
+#include "kernels/cpu/quantize.h"
+#include "kernels/host/memory.h"
+#include "tests/support/devices.h"
+
+/* Two panels, of which one is short, over more than one piece of packing and a short last group. */
+enum { OUTPUTS = 37, STRIDE = 2 * BLOCK_SIZE, INPUTS = 1184, ROWS = 2 * MOST_TILE_ROWS + 1 };
+
+static const enum weight_format formats[] = {WEIGHTS_INT8, WEIGHTS_MXFP4};
+
+struct problem {
+    enum weight_format format;
+    float weights[OUTPUTS][INPUTS], inputs[ROWS][INPUTS], outputs[ROWS][STRIDE];
+    uint8_t codes[OUTPUTS][INPUTS / 2], exponents[OUTPUTS][INPUTS / MXFP4_GROUP];
+};
+
+/* Whole numbers times a power of two for each group, with the largest in each, so that rounding to
+ * 8 bits changes nothing. Every fourth `line` has only the largest, which no sum may saturate on.
+ */
+static void fill_exact(struct dice *dice, enum weight_format format, uint32_t line, float *values)
+{
+    float scale = 0;
+    for (uint32_t i = 0; i < INPUTS; i++) {
+        if (i % INT8_GROUP == 0) scale = ldexpf(line % 8 ? 1 : -1, -(int)dice_between(dice, 0, 3));
+        bool is_largest = line % 4 == 0 || i % BLOCK_SIZE == line % BLOCK_SIZE;
+        float level = (float)dice_between(dice, 0, 2 * INT8_MAX) - INT8_MAX;
+        values[i] = scale * (is_largest ? INT8_MAX : level);
+    }
+    if (format == WEIGHTS_INT8) mix_blocks(values, INPUTS, values); /* which the kernel undoes */
+}
+
+static void fill_mxfp4(struct dice *dice, uint32_t output, struct problem *problem)
+{
+    static const float magnitudes[] = {0, 0.5f, 1, 1.5f, 2, 3, 4, 6};
+    for (uint32_t i = 0; i < INPUTS; i++) {
+        uint8_t *exponent = &problem->exponents[output][i / MXFP4_GROUP];
+        if (i % MXFP4_GROUP == 0) *exponent = (uint8_t)dice_between(dice, 120, 130);
+        uint32_t code = output % 4 == 0 ? 7 : dice_between(dice, 0, 15);
+        problem->codes[output][i / 2] |= (uint8_t)(code << i % 2 * 4);
+        problem->weights[output][i] =
+            ldexpf(code & 8 ? -magnitudes[code & 7] : magnitudes[code], *exponent - 127);
+    }
+}
+
+static struct problem *make_problem(enum weight_format format)
+{
+    struct problem *problem = calloc(1, sizeof *problem);
+    CHECK(problem);
+    problem->format = format;
+    struct dice dice = {format, 0};
+    for (uint32_t output = 0; output < OUTPUTS; output++) {
+        if (format == WEIGHTS_INT8)
+            fill_exact(&dice, format, output, problem->weights[output]);
+        else
+            fill_mxfp4(&dice, output, problem);
+    }
+    for (uint32_t row = 0; row < ROWS; row++)
+        fill_exact(&dice, format, row, problem->inputs[row]);
+    return problem;
+}
+
+static void multiply(struct problem *problem, uint32_t row_count)
+{
+    struct linear_source source = {{problem->weights, SLUICE_FP32, OUTPUTS, INPUTS, NULL},
+                                   .as_int8 = true};
+    if (problem->format == WEIGHTS_MXFP4) {
+        source.weight.data = problem->codes;
+        source.weight.mxfp4_scales = problem->exponents[0];
+    }
+    const struct cpu_device *device = cpu_device_of(test_device);
+    struct linear linear = linear_measure(LINEAR_PLAIN, &source);
+    void *packed = host_alloc(test_device, linear_bytes(&linear));
+    struct operands rows = {host_alloc(test_device, operands_bytes(ROWS, linear.depth_blocks)),
+                            linear.depth_blocks, linear.format};
+    CHECK(packed && rows.data);
+    linear_pack(device, &linear, packed, LINEAR_PLAIN, &source);
+    for (uint32_t row = 0; row < row_count; row++)
+        device->kernels->store_row(rows, row, problem->inputs[row]);
+    memset(problem->outputs, 0xff, sizeof problem->outputs); /* NaN */
+    struct product product = {
+        PRODUCT_STORE,   &linear, rows, .row_count = row_count, .floats = problem->outputs[0],
+        .stride = STRIDE};
+    cpu_multiply(device, &product, 1);
+    free(packed);
+    free(rows.data);
+}
+
+/* Each input may be off by `input_error`, and float sums by a little of their terms. */
+static void assert_row_is_right(const struct problem *problem, uint32_t row, double input_error)
+{
+    for (uint32_t output = 0; output < OUTPUTS; output++) {
+        double want = 0, allowed = 0;
+        for (uint32_t i = 0; i < INPUTS; i++) {
+            double weight = problem->weights[output][i], input = problem->inputs[row][i];
+            want += weight * input;
+            allowed += fabs(weight) * (input_error + fabs(input) * 0x1p-21);
+        }
+        assert_close(problem->outputs[row][output], want, allowed);
+    }
+}
+
+static void sums_are_right_and_alike_at_any_row_count(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    const double half_a_level = 0.5 * INT8_MAX / INT16_MAX;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct problem *all = make_problem(formats[i]), *some = make_problem(formats[i]);
+        multiply(all, ROWS);
+        for (uint32_t row = 0; row < ROWS; row++)
+            assert_row_is_right(all, row, half_a_level);
+        for (uint32_t count = 1; count <= MOST_TILE_ROWS + 1; count++) {
+            multiply(some, count);
+            assert_memory_equal(some->outputs, all->outputs, count * sizeof *all->outputs);
+        }
+        free(all);
+        free(some);
+    }
+}
+
+static void an_outlier_costs_precision_only_in_its_own_group(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct problem *problem = make_problem(formats[i]);
+        for (uint32_t output = 0; output < OUTPUTS; output++) {
+            memset(problem->weights[output], 0, INT8_GROUP * sizeof(float));
+            memset(problem->codes[output], 0, INT8_GROUP / 2);
+        }
+        multiply(problem, 2);
+        float before[2][STRIDE];
+        memcpy(before, problem->outputs, sizeof before);
+        problem->inputs[1][0] = 1e9f;
+        multiply(problem, 2);
+        for (uint32_t j = 0; j < 2 * OUTPUTS; j++)
+            assert_close(problem->outputs[j % 2][j / 2], before[j % 2][j / 2], 0);
+        free(problem);
+    }
+}
+
+static void an_input_that_is_not_finite_spoils_its_row_alone(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct problem *problem = make_problem(formats[i]);
+        problem->inputs[0][INPUTS - 1] = NAN;
+        problem->inputs[1][1] = -INFINITY;
+        memset(problem->inputs[2], 0, sizeof *problem->inputs);
+        multiply(problem, 3);
+        for (uint32_t output = 0; output < OUTPUTS; output++)
+            assert_false(isfinite(problem->outputs[0][output]) ||
+                         isfinite(problem->outputs[1][output]));
+        assert_row_is_right(problem, 2, 0);
+        free(problem);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sums_are_right_and_alike_at_any_row_count),
+        cmocka_unit_test(an_outlier_costs_precision_only_in_its_own_group),
+        cmocka_unit_test(an_input_that_is_not_finite_spoils_its_row_alone),
+    };
+    return test_on_devices(argc, argv, tests, COUNT_OF(tests));
+}

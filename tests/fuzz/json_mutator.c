@@ -150,9 +150,11 @@ static json_t *parse(const uint8_t *data, size_t size)
 /* Returns 0, and leaves `out` alone, if `root` does not fit. */
 static size_t dump(const json_t *root, uint8_t *out, size_t size_max)
 {
-    char *text = json_dumps(root, JSON_COMPACT);
-    size_t size = text && strlen(text) <= size_max ? strlen(text) : 0;
-    if (size > 0) memcpy(out, text, size);
+    char *text = malloc(size_max);
+    CHECK(text);
+    size_t size = json_dumpb(root, text, size_max, JSON_COMPACT);
+    if (size > size_max) size = 0;
+    memcpy(out, text, size);
     free(text);
     return size;
 }

@@ -1,10 +1,8 @@
 /* HTTP, through the routes and each dialect's reader, to the internal request. An input is a JSON
  * object of paths and the bodies to post to them; or, if it is no JSON, what a client sends.
  *
- * There is no socket, and the engine never starts: the linker hands us each accepted request. */
-#include <float.h>
+ * There is no socket, and the engine never starts: see accepted_request.c. */
 #include <jansson.h>
-#include <math.h>
 
 #include "base/log.h"
 #include "server/api/api.h"
@@ -38,47 +36,6 @@ struct server {
     struct api api;
     struct http_listener listener;
 };
-
-/* What scheduler/generation.h and kernels/step.h take for granted. */
-static void check_generation(const struct generation *generation, const struct engine_info *info)
-{
-    CHECK(generation->prompt_length > 0);
-    CHECK((uint64_t)generation->prompt_length + generation->max_tokens <= info->max_model_len);
-    CHECK(generation->top_count <= MIN(MAX_TOP_LOGPROBS, info->vocab_size));
-    CHECK(generation->bias_count <= MAX_LOGIT_BIASES);
-    CHECK(generation->stop_token_count <= MAX_STOP_TOKENS);
-    CHECK(generation->cache_salt.length <= MAX_CACHE_SALT_BYTES);
-    for (uint32_t i = 0; i < generation->prompt_length; i++)
-        CHECK(generation->prompt[i] < info->vocab_size);
-    for (uint32_t i = 0; i < generation->stop_token_count; i++)
-        CHECK(generation->stop_tokens[i] < info->vocab_size);
-    for (uint32_t i = 0; i < generation->bias_count; i++) {
-        struct logit_bias bias = generation->biases[i];
-        CHECK(bias.token < info->vocab_size && isfinite(bias.bias));
-        for (uint32_t earlier = 0; earlier < i; earlier++)
-            CHECK(generation->biases[earlier].token != bias.token);
-    }
-    const struct sampling *sampling = &generation->sampling;
-    CHECK(sampling->temperature == 0 || isnormal(sampling->temperature));
-    CHECK(sampling->temperature >= 0 && sampling->repetition_penalty >= FLT_MIN);
-    CHECK(sampling->top_p >= 0 && sampling->top_p <= 1);
-    CHECK(sampling->min_p >= 0 && sampling->min_p <= 1);
-}
-
-__typeof__(replies_start) check_request __asm__("__wrap_replies_start");
-void check_request(struct replies *replies, const struct dialect *dialect, struct call *call,
-                   struct request *request)
-{
-    (void)dialect;
-    const struct served_model *model = replies->model;
-    uint32_t count = request_choice_count(request);
-    CHECK(count > 0 && count <= model->settings->limits.max_choices);
-    for (uint32_t choice = 0; choice < count; choice += request->choices_per_prompt) {
-        struct generation generation = request_generation(request, model, choice);
-        check_generation(&generation, model->info);
-    }
-    call_respond(call, 200, &(struct buffer){0});
-}
 
 /* A line for each request would bury libFuzzer's own. */
 __typeof__(log_line_or_drop) drop_log_line __asm__("__wrap_log_line_or_drop");

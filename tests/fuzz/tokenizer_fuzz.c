@@ -6,8 +6,8 @@
 
 #define FIXTURES "tests/model/tokenizer/fixtures/"
 
-static const char *const LOSSLESS_FOLDERS[] = {FIXTURES "gpt2", FIXTURES "nemo",
-                                               FIXTURES "llama3", FIXTURES "gpt-oss"};
+static const char *const LOSSLESS_FOLDERS[] = {FIXTURES "gpt2", FIXTURES "nemo", FIXTURES "llama3",
+                                               FIXTURES "gpt-oss"};
 
 enum { DECODED_IDS_MAX = 512 };
 

@@ -2,6 +2,9 @@
 add_executable(step_bench step_bench.c)
 target_link_libraries(step_bench PRIVATE sluice_model sluice_kernels)
 
+add_executable(template_bench template_bench.c)
+target_link_libraries(template_bench PRIVATE sluice_jinja)
+
 add_executable(tokenizer_bench tokenizer_bench.c)
 target_link_libraries(tokenizer_bench PRIVATE sluice_tokenizer)
 

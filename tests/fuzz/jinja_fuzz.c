@@ -16,8 +16,9 @@ static const char conversation[] =
 
 static void check_request_is_quoted(const struct marked_text *out)
 {
-    for (size_t i = 0; i < out->bytes.length; i++) {
-        struct text rest = {out->bytes.data + i, out->bytes.length - i};
+    struct text text = buffer_text(&out->bytes);
+    for (size_t i = 0; i < text.length; i++) {
+        struct text rest = {text.data + i, text.length - i};
         if (text_starts_with(rest, text_of(REQUEST_SIGN)))
             CHECK(marked_text_quotes(out, (struct span){i, i + 1}));
     }

@@ -156,7 +156,7 @@ struct value *dict_find(struct job *job, struct value dict, struct value key)
 
 void dict_put(struct job *job, struct value *dict, struct value key, struct value value)
 {
-    value_expect(job, key, ~(unsigned)(KIND_LIST | KIND_DICT), "make a key of");
+    value_expect(job, key, KINDS_KEY, "make a key of");
     struct value *present = dict_find(job, *dict, key);
     if (present) {
         *present = value;

@@ -6,7 +6,7 @@
 
 static struct value get(struct job *job, const struct call *call)
 {
-    value_expect(job, call->arguments[0], ~(unsigned)(KIND_LIST | KIND_DICT), "search a dict for");
+    value_expect(job, call->arguments[0], KINDS_KEY, "search a dict for");
     const struct value *found = dict_find(job, call->subject, call->arguments[0]);
     if (found) return *found;
     return call->arguments[1].kind == KIND_ABSENT ? value_of_kind(KIND_NONE) : call->arguments[1];

@@ -96,7 +96,7 @@ static bool is_in(struct job *job, struct value item, struct value container)
         return string_find(job, container, 0, item) != STRING_NOT_FOUND;
     }
     if (container.kind == KIND_DICT) {
-        value_expect(job, item, ~(unsigned)(KIND_LIST | KIND_DICT), "search a dict for");
+        value_expect(job, item, KINDS_KEY, "search a dict for");
         return dict_find(job, container, item) != NULL;
     }
     struct value list = list_of(job, container);

@@ -20,7 +20,8 @@ void jinja_free(struct jinja_template *template);
 struct jinja_input {
     const json_t *variables; /* an object */
     /* Every string and key in `variables` is quoted, and so is what the template derives from it,
-     * but for the string values in this array, which are recognised by their address. */
+     * but for the string values in this array, which are recognised by their address. Its numbers
+     * and its lists' and dicts' punctuation are quoted too. May be NULL. */
     const json_t *own_strings;
     time_t now;       /* for strftime_now() */
     size_t max_bytes; /* of the result */

@@ -102,7 +102,7 @@ struct job_region job_begin_region(struct job *job)
 
 static void free_region(struct job *job, const struct job_region *region)
 {
-    while (job->chunk != region->chunk) {
+    while (job->chunk && job->chunk != region->chunk) {
         struct job_chunk *chunk = job->chunk;
         job->chunk = chunk->older;
         job->chunk_used = job->chunk ? job->chunk->size : 0;

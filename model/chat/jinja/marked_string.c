@@ -127,12 +127,23 @@ struct value string_strip_space(struct job *job, struct value string, enum sides
     return string_part(string, start, start + kept.length);
 }
 
+static size_t skip_plain(struct value string, size_t offset)
+{
+    static const bool is_special[UINT8_MAX + 1] = {
+        ['"'] = true, ['\''] = true, ['\\'] = true, ['&'] = true, ['<'] = true, ['>'] = true};
+    for (; offset < string.length; offset++) {
+        uint8_t byte = string.bytes[offset];
+        if (byte < ' ' || byte > '~' || is_special[byte]) break;
+    }
+    return offset;
+}
+
 void string_append_escaped(struct job *job, struct value *string, struct value more,
                            string_escaper *escape)
 {
     job_spend(job, more.length / 2);
     size_t written = 0;
-    for (size_t offset = 0; offset < more.length;) {
+    for (size_t offset = 0; (offset = skip_plain(more, offset)) < more.length;) {
         struct character character = character_at(value_text(more), offset);
         char bytes[ESCAPE_BYTES_MAX];
         struct text escaped = {bytes, escape(character.code, bytes)};

@@ -33,8 +33,9 @@ size_t string_find_last(struct job *job, struct value string, struct value part)
 size_t string_offset(struct job *job, struct value string, int64_t index);
 struct value string_strip_space(struct job *job, struct value string, enum sides sides);
 
-/* Writes what stands for a character into `out` and returns its length, or 0 to keep it. */
 enum { ESCAPE_BYTES_MAX = 16 };
+/* Writes what stands for a character into `out` and returns its length, or 0 to keep it. It is not
+ * asked about printable ASCII, other than quotes, the backslash and the signs of HTML. */
 typedef size_t string_escaper(int32_t code, char out[ESCAPE_BYTES_MAX]);
 /* Appends `more`, in which an escape is quoted if its character was. */
 void string_append_escaped(struct job *job, struct value *string, struct value more,

@@ -38,7 +38,7 @@ static struct node *parse_literal(struct parser *parser)
 static struct node *parse_collection(struct parser *parser, enum node_kind kind, const char *closer)
 {
     struct node *node = parser_node(parser, kind, NULL), **tail = &node->operands;
-    while (parser_has_item(parser, !node->operands, closer)) {
+    for (bool is_first = true; parser_has_item(parser, is_first, closer); is_first = false) {
         *tail = parser_expression(parser);
         tail = &(*tail)->next;
         if (kind != NODE_DICT) continue;

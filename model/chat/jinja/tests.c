@@ -40,7 +40,7 @@ static struct value has_remainder(struct job *job, const struct call *call)
 }
 
 const struct builtin jinja_tests[] = {
-    {"defined", has_kind, .variant = ~(unsigned)KIND_UNDEFINED},
+    {"defined", has_kind, .variant = KINDS_ANY & ~KIND_UNDEFINED},
     {"undefined", has_kind, .variant = KIND_UNDEFINED},
     {"none", has_kind, .variant = KIND_NONE},
     {"boolean", has_kind, .variant = KIND_BOOLEAN},

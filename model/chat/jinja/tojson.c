@@ -48,22 +48,24 @@ static void dump_string(struct dumper *dumper, struct value string)
     string_append(dumper->job, &dumper->out, quote);
 }
 
-static struct value spell_scalar(struct job *job, struct value value)
+static void dump_scalar(struct dumper *dumper, struct value value)
 {
+    value_expect(dumper->job, value, KIND_NONE | KINDS_NUMBER | KIND_LONG_INTEGER, "write as JSON");
     const char *word = NULL;
     if (value.kind == KIND_NONE) word = "null";
     if (value.kind == KIND_BOOLEAN) word = value.integer ? "true" : "false";
     if (value.kind == KIND_FLOAT && !isfinite(value.real))
         word = isnan(value.real) ? "NaN" : value.real < 0 ? "-Infinity" : "Infinity";
-    if (word) return value_string(text_of(word), value.is_quoted);
-    value_expect(job, value, KINDS_NUMBER | KIND_LONG_INTEGER, "write as JSON");
-    return value_to_string(job, value);
+    if (word)
+        string_write(dumper->job, &dumper->out, text_of(word), value.is_quoted);
+    else
+        value_append_repr(dumper->job, &dumper->out, value);
 }
 
 /* The punctuation of a request's list or dict is the request's too. */
-static void punctuate(struct dumper *dumper, struct value sign, struct value collection)
+static void punctuate(struct dumper *dumper, struct value sign, struct value owner)
 {
-    if (collection.is_quoted) sign = value_string(value_text(sign), true);
+    if (owner.is_quoted) sign = value_string(value_text(sign), true);
     string_append(dumper->job, &dumper->out, sign);
 }
 
@@ -80,7 +82,13 @@ static void dump(struct dumper *dumper, struct value value);
 static void dump_entry(struct dumper *dumper, struct value dict, size_t position)
 {
     struct value key = dict.entries[position].key;
-    dump_string(dumper, key.kind == KIND_STRING ? key : spell_scalar(dumper->job, key));
+    if (key.kind == KIND_STRING) {
+        dump_string(dumper, key);
+    } else {
+        punctuate(dumper, value_literal("\""), key);
+        dump_scalar(dumper, key);
+        punctuate(dumper, value_literal("\""), key);
+    }
     punctuate(dumper, dumper->colon, dict);
     dump(dumper, dict.entries[position].value);
 }
@@ -109,19 +117,12 @@ static void dump_collection(struct dumper *dumper, struct value value)
 static void dump(struct dumper *dumper, struct value value)
 {
     job_descend(dumper->job);
-    if (value.kind == KIND_STRING) {
+    if (value.kind == KIND_STRING)
         dump_string(dumper, value);
-    } else if (value.kind & (KINDS_ARRAY | KIND_DICT)) {
+    else if (value.kind & (KINDS_ARRAY | KIND_DICT))
         dump_collection(dumper, value);
-    } else {
-        /* A region, or each number of a long list would leave a string behind. */
-        const struct store *store = dumper->out.store;
-        uint64_t birth = dumper->job->regions_begun;
-        struct job_region region = job_begin_region(dumper->job);
-        string_append(dumper->job, &dumper->out, spell_scalar(dumper->job, value));
-        if (dumper->out.store != store) job_note_change(dumper->job, birth);
-        job_end_region(dumper->job, &region);
-    }
+    else
+        dump_scalar(dumper, value);
     job_ascend(dumper->job);
 }
 

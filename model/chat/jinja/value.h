@@ -31,6 +31,8 @@ enum kind {
     KINDS_INDEXED = KINDS_ARRAY | KIND_RANGE,
     KINDS_LISTED = KINDS_INDEXED | KIND_VIEW | KIND_GENERATOR, /* what list_item() reads */
     KINDS_ITERABLE = KINDS_LISTED | KIND_STRING | KIND_DICT | KIND_UNDEFINED,
+    KINDS_ANY = 2 * KIND_BUILTIN - 1,
+    KINDS_KEY = KINDS_ANY & ~(KIND_LIST | KIND_DICT),
 };
 
 /* Room that strings, or lists, share. The one that ends at `used` may grow in place, since no other

@@ -167,3 +167,10 @@ def test_the_real_server_s_counts_cache_and_key(bench, binary, tiny_llama):
         assert bench(server, *load, f"--seed={cold['seed']}")["cached_input_percent"] > 75
         refused = bench(server, *load, "--random-input-len=100k", status=1)
         assert "context" in refused["failures"]["HTTP 400"]["example"]
+
+
+def test_the_real_server_s_chat_stream_is_read(bench, binary, model_copy):
+    (model_copy / "chat_template.jinja").write_text("user: {{ messages[0].content }}")
+    with serve(binary, model_copy, "--device=cpu") as server:
+        result = bench(server, "--backend=openai-chat")
+    assert (result["total_output_tokens"], result["without_usage"]) == (12, 0)

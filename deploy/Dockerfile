@@ -23,6 +23,7 @@ ARG DEBIAN_FRONTEND=noninteractive
 RUN --mount=from=build,source=/src/build/release,target=/packages \
     apt-get update \
     && apt-get install -y --no-install-recommends /packages/sluice_*.deb \
+    && apt-get clean \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /cache --shell /usr/sbin/nologin --no-log-init sluice \
     && install -d -o sluice -g sluice /cache

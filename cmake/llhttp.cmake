@@ -19,3 +19,5 @@ target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADER_DIR})
 target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
 target_compile_options(llhttp PRIVATE -w)
 add_library(llhttp::llhttp ALIAS llhttp)
+# Its code is then inside our binary, so its licence goes along.
+install(FILES /usr/share/doc/node-llhttp/copyright TYPE DOC RENAME copyright.llhttp OPTIONAL)

@@ -1,7 +1,7 @@
 """Measures a model's perplexity on a text in bf16 and with --quantization int8, on the CPU.
 
-It fails if the two differ by more than 1%. The text is scored in separate windows of tokens, through
-the logprobs that the server echoes.
+It fails if the two differ by more than 1%. The text is scored in separate windows of tokens,
+through the logprobs that the server echoes.
 """
 
 import argparse

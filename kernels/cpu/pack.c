@@ -109,8 +109,8 @@ static void transpose_words(const struct linear *linear, uint32_t panel, size_t 
         places[word] =
             (char *)linear_strip(linear, panel, first + word / strip_words * STRIP_DEPTH) +
             word % strip_words * line_bytes;
-    for (size_t column = 0; column < BLOCK_SIZE; column += QUAD) {
-        for (size_t block = 0; block < blocks; block++) {
+    for (size_t block = 0; block < blocks; block++) {
+        for (size_t column = 0; column < BLOCK_SIZE; column += QUAD) {
             for (size_t word = 0; word < block_words; word += QUAD) {
                 quad quads[QUAD];
                 for (size_t i = 0; i < QUAD; i++)
@@ -203,6 +203,28 @@ static void pack_weights(const struct linear *linear, uint32_t panel, const stru
     }
 }
 
+/* The transposition takes a little of each row in turn, which no hardware prefetcher follows. So
+ * the rows are first brought into the cache, as a few long streams. */
+static void fetch_rows(const struct columns *columns)
+{
+    enum { STREAM_ROWS = BLOCK_SIZE / STRIPS };
+    for (size_t step = 0; step < STREAM_ROWS; step++) {
+        const char *rows[STRIPS];
+        size_t count = 0, bytes = SIZE_MAX;
+        for (size_t i = step; i < BLOCK_SIZE; i += STREAM_ROWS) {
+            if (!columns->sources[i]) continue;
+            const struct tensor *weight = &columns->sources[i]->weight;
+            size_t row_bytes = weight->mxfp4_scales ? weight->columns / 2
+                                                    : weight->columns * dtype_bytes(weight->dtype);
+            rows[count++] = (const char *)weight->data + columns->rows[i] * row_bytes;
+            bytes = MIN(bytes, row_bytes);
+        }
+        for (size_t offset = 0; count > 0 && offset < bytes; offset += CACHE_LINE_BYTES)
+            for (size_t i = 0; i < count; i++)
+                (void)*(const volatile char *)(rows[i] + offset);
+    }
+}
+
 static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
 {
     (void)thread;
@@ -214,6 +236,7 @@ static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
         job->linear->biases[(size_t)panel * BLOCK_SIZE + i] =
             bias && bias->data ? dtype_load(bias->data, bias->dtype, columns.rows[i]) : 0;
     }
+    fetch_rows(&columns);
     pack_weights(job->linear, panel, &columns);
 }
 

@@ -9,7 +9,7 @@ add_executable(tokenizer_bench tokenizer_bench.c)
 target_link_libraries(tokenizer_bench PRIVATE sluice_tokenizer)
 
 # Its ceilings are measured with the same instructions as the kernels that it times.
-foreach(build avx2 avx512f avx512)
+foreach(build avx2 avx512f avx512vnni avx512)
   if(TARGET sluice_simd_${build})
     add_executable(product_bench_${build} product_bench.c)
     target_link_libraries(product_bench_${build} PRIVATE sluice_kernels)

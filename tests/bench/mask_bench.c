@@ -3,11 +3,11 @@
  * from an earlier one. Times are processor time, for a mask and the advance after it. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/random.h"
 #include "model/grammar/matcher.h"
 #include "model/json_file.h"
+#include "tests/bench/clock.h"
 
 enum { ROUNDS = 5, RANDOM_WALKS = 10, LONGEST_WALK = 200 };
 
@@ -23,13 +23,6 @@ struct tally {
     double total_us, worst_us;
     size_t token_count;
 };
-
-static double now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
 
 static void tally_add(struct tally *sum, struct tally more)
 {
@@ -61,10 +54,10 @@ static bool time_reply(struct bench *bench, struct grammar *grammar, const uint3
     bool ok = matcher != NULL;
     for (uint32_t i = 0, token = UINT32_MAX;
          ok && token != bench->end_token && (tokens || i < LONGEST_WALK); i++) {
-        double start_us = now_us();
+        double start_us = thread_us();
         if (i) matcher_advance(matcher, token);
         ok = matcher_mask(matcher, bench->mask) == MASK_WRITTEN;
-        double us = now_us() - start_us;
+        double us = thread_us() - start_us;
         tally_add(tally, (struct tally){us, us, 1});
         if (ok) token = tokens ? tokens[i] : random_token(bench, random_bits(seed, i));
         ok = ok && bench->mask[token / 32] >> token % 32 & 1;
@@ -115,9 +108,9 @@ static bool time_case(struct bench *bench, const char *name, const json_t *item,
                       struct tally totals[2])
 {
     struct tally tallies[2] = {0};
-    double start_us = now_us();
+    double start_us = thread_us();
     struct grammar *grammar = compile(bench, json_object_get(item, "schema"));
-    printf("%-20s %9.0f", name, now_us() - start_us);
+    printf("%-20s %9.0f", name, thread_us() - start_us);
     const json_t *example = json_object_get(item, "example");
     bool ok = grammar && (!example || time_example(bench, grammar, example, &tallies[0]));
     for (int walk = 0; ok && walk < RANDOM_WALKS; walk++)
@@ -151,10 +144,10 @@ static bool open_bench(struct bench *bench, const char *folder)
     if (!tokenizer_eos(bench->tokenizer, &bench->end_token))
         return FAIL(&bench->error, "%s: the tokenizer has no eos_token", folder);
     bench->vocab_size = tokenizer_size(bench->tokenizer);
-    double start_us = now_us();
+    double start_us = thread_us();
     bench->lexicon =
         lexicon_create(bench->tokenizer, bench->vocab_size, &bench->end_token, 1, &bench->error);
-    printf("lexicon of %u tokens: %.1f ms\n", bench->vocab_size, (now_us() - start_us) / 1e3);
+    printf("lexicon of %u tokens: %.1f ms\n", bench->vocab_size, (thread_us() - start_us) / 1e3);
     bench->mask = calloc(DIVIDE_UP(bench->vocab_size, 32), sizeof *bench->mask);
     return bench->lexicon && (bench->mask || FAIL_NO_MEMORY(&bench->error));
 }

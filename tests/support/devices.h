@@ -2,7 +2,7 @@
  *
  * A test program takes the names of devices as arguments, or runs on all but "cuda":
  *   reference           the oracle itself
- *   portable, avx2, avx512f, avx512
+ *   portable, avx2, avx512f, avx512vnni, avx512
  *                       the CPU kernels' builds; left out, with a note, if the processor lacks one
  *   avx512-on-host      the BF16 build's vector width, tiles and operands, in portable code
  *   cuda-on-host        the CUDA kernels' own sources, compiled as host C++

@@ -67,7 +67,7 @@ ALWAYS_INLINE void store_spans(enum weight_format format, struct operands rows, 
     for (size_t first = 0; first < rows.depth_blocks; first += span_blocks(format)) {
         size_t blocks = MIN(span_blocks(format), rows.depth_blocks - first);
         struct operand_block *span = first_operand_block(rows, row) + first * INTEGER_TILE_ROWS;
-        int32_t levels[INT8_GROUP], sum = 0;
+        int32_t levels[INT8_GROUP] = {0}, sum = 0;
         const float *inputs = values + first * BLOCK_SIZE;
         float mixed[INT8_GROUP];
         if (format == WEIGHTS_INT8) mix_blocks(inputs, blocks * BLOCK_SIZE, mixed);
@@ -215,10 +215,11 @@ ALWAYS_INLINE void multiply_rows(const struct integer_tile *tile, uint32_t rows)
 {
     if (rows > INTEGER_TILE_ROWS) return;
     /* The weights take as many registers as a row of sums. */
-    uint32_t vectors = tile_vectors(rows + 1, INTEGER_TILE_VECTORS);
+    uint32_t vectors = tile_vectors(rows + 1, INTEGER_TILE_VECTORS),
+             slices = BLOCK_VECTORS / vectors;
     memset(tile->sums, 0, rows * BLOCK_SIZE * sizeof(float));
 #pragma GCC unroll 1
-    for (uint32_t slice = 0; slice < BLOCK_VECTORS / vectors; slice++) {
+    for (uint32_t slice = 0; slice < slices; slice++) {
         if (tile->linear->format == WEIGHTS_INT8)
             multiply_slice((struct shape){WEIGHTS_INT8, rows, vectors}, tile, slice);
         else

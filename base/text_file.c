@@ -5,7 +5,10 @@
 
 #include "base/utf8.h"
 
-enum { FILE_BYTES_MAX = 1 << 30, PIECE_BYTES = 1 << 16 };
+enum {
+    FILE_BYTES_MAX = 2000 * 1000 * 1000, /* jansson's positions are ints */
+    PIECE_BYTES = 1 << 16,
+};
 
 static bool read_all(FILE *file, struct buffer *content, struct error *error)
 {
@@ -14,7 +17,7 @@ static bool read_all(FILE *file, struct buffer *content, struct error *error)
         if (!piece) return FAIL_NO_MEMORY(error);
         content->length -= PIECE_BYTES - fread(piece, 1, PIECE_BYTES, file);
         if (ferror(file)) return FAIL(error, "%s", strerror(errno));
-        if (content->length > FILE_BYTES_MAX) return FAIL(error, "larger than 1 GiB");
+        if (content->length > FILE_BYTES_MAX) return FAIL(error, "over the limit of 2 GB");
     }
     return true;
 }

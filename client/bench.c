@@ -124,7 +124,7 @@ static bool add_settings(json_t *result, const struct session *session,
     const struct bench_options *options = session->options;
     char date[DATE_BYTES];
     result_spell_date(date);
-    struct text model = options->model ? text_of(options->model) : text_in(contender->model);
+    struct text model = options->model ? text_of(options->model) : json_text(contender->model);
     const struct member members[] = {
         {"date", json_string(date)},
         {"endpoint_type", json_string(options->backend)},

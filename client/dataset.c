@@ -1,42 +1,23 @@
 #include "client/dataset.h"
 
-#include <errno.h>
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/text_file.h"
 #include "client/json_values.h"
 
 enum {
-    READ_BYTES = 1024 * 1024,
-    MAX_FILE_BYTES = 2000 * 1000 * 1000, /* jansson's positions are ints */
-    BYTES_PER_TOKEN = 4,                 /* in English; there is no tokenizer here */
+    BYTES_PER_TOKEN = 4, /* in English; there is no tokenizer here */
     /* vLLM leaves out the ShareGPT conversations that are longer than these. */
     MAX_SHAREGPT_PROMPT_TOKENS = 1024,
     MAX_SHAREGPT_TOKENS = 2048,
 };
-
-static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 
 struct reader {
     const struct bench_options *options;
     json_t *prompts;
     size_t skipped_count;
 };
-
-static bool read_file(const char *path, struct buffer *bytes, struct error *error)
-{
-    FILE *file = fopen(path, "rb");
-    if (!file) return FAIL(error, "%s", strerror(errno));
-    while (!feof(file) && !ferror(file) && bytes->length <= MAX_FILE_BYTES) {
-        char *space = buffer_extend(bytes, READ_BYTES);
-        if (!space) break;
-        bytes->length -= READ_BYTES - fread(space, 1, READ_BYTES, file);
-    }
-    bool ok = !ferror(file) || FAIL(error, "%s", strerror(errno));
-    fclose(file);
-    if (bytes->length > MAX_FILE_BYTES) return FAIL(error, "over the limit of 2 GB");
-    return ok && (!bytes->failed || FAIL_NO_MEMORY(error));
-}
 
 static bool add_prompt(struct reader *reader, json_t *prompt, json_int_t max_tokens,
                        struct error *error)
@@ -53,7 +34,7 @@ static json_t *either(const json_t *object, const char *key, const char *other_k
 
 static bool is_user_turn(const json_t *turn)
 {
-    const char *speaker = text_in(either(turn, "from", "role")).data;
+    const char *speaker = json_text(either(turn, "from", "role")).data;
     return strcasecmp(speaker, "human") == 0 || strcasecmp(speaker, "user") == 0;
 }
 
@@ -139,13 +120,13 @@ static bool read_objects(struct reader *reader, struct text file, struct error *
         return FAIL(error, "not UTF-8 text; if it is UTF-16 or compressed, save it as plain UTF-8");
     for (size_t position = 0; position < file.length;) {
         struct text rest = {file.data + position, file.length - position};
-        if (text_starts_with(rest, text_of(BYTE_ORDER_MARK))) {
-            position += strlen(BYTE_ORDER_MARK);
+        size_t mark_bytes = rest.length - utf8_without_byte_order_mark(rest).length;
+        if (mark_bytes > 0) { /* where files were joined */
+            position += mark_bytes;
         } else if (*rest.data != '\0' && strchr(BETWEEN_OBJECTS, *rest.data)) {
             position++;
         } else if (!read_object(reader, file, &position, error)) {
-            error_prefix(error, "line %zu", line_at(file, position));
-            return false;
+            return FAIL_IN(error, "line %zu", line_at(file, position));
         }
     }
     return true;
@@ -154,16 +135,16 @@ static bool read_objects(struct reader *reader, struct text file, struct error *
 json_t *dataset_read(const struct bench_options *options, struct error *error)
 {
     struct reader reader = {options, json_array(), 0};
+    const char *path = options->dataset_path;
     struct buffer file = {0};
-    bool ok = read_file(options->dataset_path, &file, error) &&
-              read_objects(&reader, buffer_text(&file), error);
+    bool ok = text_file_read(path, &file, error) &&
+              (read_objects(&reader, buffer_text(&file), error) || FAIL_IN(error, "%s", path));
     buffer_free(&file);
     if (ok && reader.skipped_count > 0)
         log_line("left out %zu conversations that are too long, or lack a prompt or a reply",
                  reader.skipped_count);
     if (ok && json_array_size(reader.prompts) > 0) return reader.prompts;
-    if (ok) error_set(error, "holds no prompts");
-    error_prefix(error, "%s", options->dataset_path);
+    if (ok) error_set(error, "%s: holds no prompts", path);
     json_decref(reader.prompts);
     return NULL;
 }

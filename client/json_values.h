@@ -4,14 +4,8 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "base/json_text.h"
 #include "base/utf8.h"
-
-/* Empty unless `value` is a string. */
-static inline struct text text_in(const json_t *value)
-{
-    if (!json_is_string(value)) return text_of("");
-    return (struct text){json_string_value(value), json_string_length(value)};
-}
 
 /* NaN unless `object` has a number under `key`. */
 static inline double number_in(const json_t *object, const char *key)

@@ -23,7 +23,7 @@ void result_spell_date(char date[DATE_BYTES])
 struct text result_name(const json_t *result)
 {
     const json_t *label = json_object_get(result, "label");
-    return text_in(json_is_string(label) ? label : json_object_get(result, "server"));
+    return json_text(json_is_string(label) ? label : json_object_get(result, "server"));
 }
 
 const char *result_key(char key[MAX_KEY_BYTES], const char *statistic, enum metric metric)

@@ -29,7 +29,7 @@ static void fail_with_message(struct transcript *transcript, const char *cause, 
     const json_t *error = json_object_get(root, "error");
     const json_t *message =
         json_is_string(error) ? error : json_object_get(error ? error : root, "message");
-    fail(transcript, cause, json_is_string(message) ? text_in(message) : bytes);
+    fail(transcript, cause, json_is_string(message) ? json_text(message) : bytes);
     json_decref(root);
 }
 
@@ -52,7 +52,7 @@ static void read_usage(struct transcript *transcript, const json_t *usage)
 /* Returns whether the choice holds output, which a role or a finish reason alone is not. */
 static bool read_choice(struct transcript *transcript, const json_t *choice)
 {
-    struct text reason = text_in(json_object_get(choice, "finish_reason"));
+    struct text reason = json_text(json_object_get(choice, "finish_reason"));
     transcript->has_finish_reason |= reason.length > 0;
     if (text_equal(reason, text_of("error")) || text_equal(reason, text_of("abort")))
         fail(transcript, "the server gave the request up", reason);
@@ -64,7 +64,7 @@ static bool read_choice(struct transcript *transcript, const json_t *choice)
         if (json_string_length(value) == 0 && json_array_size(value) == 0) continue;
         /* Some servers send reasoning under both of its names. */
         if (transcript->keeps_text && !has_output)
-            buffer_append_text(&transcript->text, text_in(value));
+            buffer_append_text(&transcript->text, json_text(value));
         has_output = true;
     }
     return has_output;
@@ -102,7 +102,7 @@ static void read_event(struct transcript *transcript, struct text data, uint64_t
     if (!json_is_object(chunk))
         fail(transcript, "an event is not a JSON object", data);
     else if ((error && !json_is_null(error)) ||
-             text_equal(text_in(json_object_get(chunk, "object")), text_of("error")))
+             text_equal(json_text(json_object_get(chunk, "object")), text_of("error")))
         fail_with_message(transcript, "error in the stream", data);
     else
         read_chunk(transcript, chunk, now_ns);

@@ -55,7 +55,7 @@ static const char *reasoning_level(const struct conversation *conversation)
     const json_t *variable = json_object_get(variables, "reasoning_effort");
     const char *effort = conversation->reasoning_effort ? conversation->reasoning_effort : "medium";
     if (json_is_false(json_object_get(variables, "enable_thinking"))) effort = "none";
-    if (variable && !json_is_null(variable)) effort = string_text(variable).data;
+    if (variable && !json_is_null(variable)) effort = json_text(variable).data;
     for (size_t i = 0; i < COUNT_OF(LEVELS); i++)
         if (strcmp(effort, LEVELS[i][0]) == 0) return LEVELS[i][1];
     return NULL;
@@ -77,7 +77,7 @@ static bool put_system_message(struct prompt *prompt, struct error *error)
         return FAIL(error, "the date is out of range");
 
     put(prompt, HARMONY_START "system" HARMONY_MESSAGE);
-    quote(prompt, identity ? string_text(identity) : text_of(DEFAULT_IDENTITY));
+    quote(prompt, identity ? json_text(identity) : text_of(DEFAULT_IDENTITY));
     put(prompt, "\nKnowledge cutoff: 2024-06\nCurrent date: ");
     put(prompt, date);
     put(prompt, "\n\nReasoning: ");

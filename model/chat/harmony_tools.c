@@ -25,7 +25,7 @@ static void put_between(struct writer *writer, const char *before, const json_t 
                         const char *after)
 {
     put(writer, before);
-    buffer_append_text(writer->out, string_text(string));
+    buffer_append_text(writer->out, json_text(string));
     put(writer, after);
 }
 
@@ -206,7 +206,7 @@ static bool put_alternatives(struct writer *writer, const json_t *list, bool are
         has_any = true;
         if (are_values)
             put_between(writer, "\"", item, "\"");
-        else if (text_equal(string_text(item), text_of("integer")))
+        else if (text_equal(json_text(item), text_of("integer")))
             put(writer, "number");
         else
             put_between(writer, "", item, "");

@@ -1,20 +1,11 @@
 /* Reading the JSON of a conversation. What is missing, or of another type, reads as empty. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/text.h"
-
-static inline struct text string_text(const json_t *string)
-{
-    return json_is_string(string)
-               ? (struct text){json_string_value(string), json_string_length(string)}
-               : text_of("");
-}
+#include "base/json_text.h"
 
 static inline struct text member_text(const json_t *object, const char *key)
 {
-    return string_text(json_object_get(object, key));
+    return json_text(json_object_get(object, key));
 }
 
 static inline bool member_is(const json_t *object, const char *key, const char *value)

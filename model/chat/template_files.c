@@ -52,7 +52,7 @@ static bool read_json_if_there(json_t **root, const char *folder, const char *na
 static bool read_config_templates(struct template_files *files, const json_t *entry,
                                   struct error *error)
 {
-    bool ok = set_template(&files->usual, string_text(entry), error);
+    bool ok = set_template(&files->usual, json_text(entry), error);
     for (size_t i = 0; ok && i < json_array_size(entry); i++) {
         const json_t *named = json_array_get(entry, i);
         struct text source = member_text(named, "template");

@@ -83,7 +83,7 @@ static void release_held(struct rewriting *job)
 
 static json_t *call_id(const struct rewriting *job, json_t *id)
 {
-    struct text text = string_text(id);
+    struct text text = json_text(id);
     if (!(job->quirks & QUIRK_SHORT_CALL_IDS) || text.length == SHORT_ID_LENGTH)
         return string_of(text);
     char digits[sizeof(uint64_t) * 2 + 1];

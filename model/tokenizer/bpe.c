@@ -13,11 +13,11 @@ enum { WINDOW_LETTERS = 64, OVERLAP_TOKENS = 2 };
 static bool split_merge(const json_t *merge, struct text halves[2])
 {
     if (json_is_array(merge)) {
-        halves[0] = component_text(json_array_get(merge, 0));
-        halves[1] = component_text(json_array_get(merge, 1));
+        halves[0] = json_text(json_array_get(merge, 0));
+        halves[1] = json_text(json_array_get(merge, 1));
         return json_array_size(merge) == 2;
     }
-    struct text line = component_text(merge);
+    struct text line = json_text(merge);
     const char *space = memchr(line.data, ' ', line.length);
     if (!space) return false;
     halves[0] = (struct text){line.data, space - line.data};

@@ -14,7 +14,7 @@ bool component_read(const json_t *component, const char *list_key, component_rea
 
 const char *component_type(const json_t *component)
 {
-    return component_text(json_object_get(component, "type")).data;
+    return json_text(json_object_get(component, "type")).data;
 }
 
 bool component_is(const json_t *component, const char *type)
@@ -29,7 +29,7 @@ bool component_refuse(const json_t *component, struct error *error)
 
 bool component_option_is(const json_t *component, const char *key, const char *value)
 {
-    return text_equal(component_text(json_object_get(component, key)), text_of(value));
+    return text_equal(json_text(json_object_get(component, key)), text_of(value));
 }
 
 bool component_option_is_set(const json_t *component, const char *key)
@@ -43,10 +43,4 @@ bool component_option_is_set(const json_t *component, const char *key)
 bool component_forbid_option(const json_t *component, const char *key, struct error *error)
 {
     return !component_option_is_set(component, key) || FAIL(error, "%s is not supported", key);
-}
-
-struct text component_text(const json_t *string)
-{
-    if (!json_is_string(string)) return text_of("");
-    return (struct text){json_string_value(string), json_string_length(string)};
 }

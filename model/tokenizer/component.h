@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/json_text.h"
 
 typedef bool component_reader(void *target, const json_t *component, struct error *error);
 
@@ -27,6 +27,3 @@ bool component_option_is_set(const json_t *component, const char *key);
 /* Fails, naming the option, if it is set. */
 MUST_USE bool component_forbid_option(const json_t *component, const char *key,
                                       struct error *error);
-
-/* The text of a string, which ends in a NUL; "" for any other value. */
-struct text component_text(const json_t *string);

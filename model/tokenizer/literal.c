@@ -5,7 +5,7 @@
 
 static bool read_character(struct literal *literal, const json_t *string)
 {
-    struct text text = component_text(string);
+    struct text text = json_text(string);
     if (utf8_count_characters(text) != 1) return false;
     memcpy(literal->data, text.data, text.length);
     literal->length = text.length;

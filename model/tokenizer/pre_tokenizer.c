@@ -45,7 +45,7 @@ static bool read_behavior(const json_t *component, enum split_behavior *behavior
         *behavior = SPLIT_AFTER_MATCHES;
     else
         return FAIL(error, "Split with behavior \"%s\" and invert %s is not supported",
-                    component_text(json_object_get(component, "behavior")).data,
+                    json_text(json_object_get(component, "behavior")).data,
                     is_inverted ? "true" : "false");
     return true;
 }
@@ -57,7 +57,7 @@ static bool read_split(struct pre_tokenizer *pre_tokenizer, const json_t *compon
     if (!read_behavior(component, &behavior, error)) return false;
     const json_t *patterns = json_object_get(component, "pattern");
     const json_t *literal = json_object_get(patterns, "String");
-    struct text pattern = component_text(literal ? literal : json_object_get(patterns, "Regex"));
+    struct text pattern = json_text(literal ? literal : json_object_get(patterns, "Regex"));
     if (pattern.length == 0) return FAIL(error, "Split needs a String or a Regex");
     return add_split(pre_tokenizer, pattern, literal != NULL, behavior, error);
 }

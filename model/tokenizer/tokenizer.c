@@ -57,7 +57,7 @@ static bool read_eos(struct tokenizer *tokenizer, const json_t *config, struct e
 {
     const json_t *token = json_object_get(config, "eos_token");
     struct text content =
-        component_text(json_is_object(token) ? json_object_get(token, "content") : token);
+        json_text(json_is_object(token) ? json_object_get(token, "content") : token);
     if (content.length == 0) return true;
     return tokenizer_find_token(tokenizer, content, &tokenizer->eos_id) ||
            FAIL(error, "eos_token \"%s\" is not in tokenizer.json", content.data);

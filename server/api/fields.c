@@ -57,11 +57,6 @@ const json_t *field(const json_t *object, const char *name)
     return json_is_null(value) ? NULL : value;
 }
 
-struct text json_text(const json_t *string)
-{
-    return (struct text){json_string_value(string), json_string_length(string)};
-}
-
 bool is_word(const json_t *value, const char *word)
 {
     return json_is_string(value) && text_equal(json_text(value), text_of(word));

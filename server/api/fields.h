@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "base/json_text.h"
 #include "server/api/refusal.h"
 
 /* The caller owns `*object`. Refuses a body whose tree would take too much memory. */
@@ -12,8 +13,6 @@ MUST_USE bool fields_parse(struct text body, json_t **object, struct refusal *re
 
 /* NULL if absent or null. */
 const json_t *field(const json_t *object, const char *name);
-/* `string` must be a JSON string. */
-struct text json_text(const json_t *string);
 
 /* Whether `value` is the string `word`. */
 bool is_word(const json_t *value, const char *word);

@@ -12,7 +12,7 @@ static const char *const ROLES[] = {"system", "developer", "user", "assistant", 
 /* An assistant's text also serves as the arguments of its calls. */
 static json_t *make_message(json_t *turn)
 {
-    struct text text = string_text(turn);
+    struct text text = json_text(turn);
     const char *role = ROLES[(unsigned char)text.data[0] % COUNT_OF(ROLES)];
     json_t *message = json_pack("{ss sO}", "role", role, "content", turn), *calls = json_array();
     for (size_t i = 0; strcmp(role, "assistant") == 0 && i < text.length % CALLS_MAX; i++)

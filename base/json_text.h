@@ -1,0 +1,12 @@
+#pragma once
+
+#include <jansson.h>
+
+#include "base/text.h"
+
+/* The text of a JSON string, which may hold NUL and is followed by one; "" for anything else. */
+static inline struct text json_text(const json_t *value)
+{
+    if (!json_is_string(value)) return text_of("");
+    return (struct text){json_string_value(value), json_string_length(value)};
+}

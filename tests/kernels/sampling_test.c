@@ -94,6 +94,15 @@ static struct sampling warm(float temperature, uint64_t key)
     return sampling;
 }
 
+static struct sampling filtered(float temperature, float min_p, float top_p, uint32_t top_k)
+{
+    struct sampling sampling = warm(temperature, 0);
+    sampling.min_p = min_p;
+    sampling.top_p = top_p;
+    sampling.top_k = top_k;
+    return sampling;
+}
+
 /* The tokens, as bits, that a step of draws with different keys gives. `allowed` is a mask, or 0
  * for none. */
 static uint32_t tokens_drawn(struct fixed_model *model, struct sampling sampling, uint32_t allowed)
@@ -128,10 +137,8 @@ static void filters_keep_exactly_their_tokens(void **state)
     };
     struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
     for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
-        struct sampling sampling = warm(cases[i].temperature, 0);
-        sampling.min_p = cases[i].min_p;
-        sampling.top_p = cases[i].top_p;
-        sampling.top_k = cases[i].top_k;
+        struct sampling sampling =
+            filtered(cases[i].temperature, cases[i].min_p, cases[i].top_p, cases[i].top_k);
         uint32_t drawn = tokens_drawn(&model, sampling, 0);
         if (drawn != cases[i].kept) fail_msg("case %u drew %#x, not %#x", i, drawn, cases[i].kept);
     }
@@ -264,10 +271,8 @@ static void filters_see_only_the_tokens_that_a_mask_allows(void **state)
     };
     struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
     for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
-        struct sampling sampling = warm(cases[i].temperature, 0);
-        sampling.min_p = cases[i].min_p;
-        sampling.top_p = cases[i].top_p;
-        sampling.top_k = cases[i].top_k;
+        struct sampling sampling =
+            filtered(cases[i].temperature, cases[i].min_p, cases[i].top_p, cases[i].top_k);
         uint32_t drawn = tokens_drawn(&model, sampling, cases[i].allowed);
         if (drawn != cases[i].kept) fail_msg("case %u drew %#x, not %#x", i, drawn, cases[i].kept);
     }

@@ -135,6 +135,8 @@ def loading(binary, folder):
     ):
         try:
             with config.open("w") as pipe:  # which returns once the server is reading
+                config.unlink()
+                config.write_text("{}")  # for the chat templates, which are read later
                 yield Server(process, log_path, port), pipe
         finally:
             process.terminate()

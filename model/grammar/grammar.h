@@ -52,7 +52,7 @@ void grammar_add_prose(struct grammar_builder *builder, uint32_t from, const str
                        uint32_t to);
 /* A JSON value that is valid under `schema`, with no white space around it. With `must_be_object`,
  * only objects. Fails, and names it, on a keyword that would not be enforced, and on a schema that
- * is invalid, too large, or allows nothing. */
+ * is invalid, too large, or allows nothing. The builder can then only be abandoned. */
 MUST_USE bool grammar_add_json(struct grammar_builder *builder, uint32_t from, const json_t *schema,
                                bool must_be_object, uint32_t to, struct error *error);
 /* Any of the end tokens may come at `point`. */

@@ -165,6 +165,7 @@ static bool is_complete(const struct number_form *form, struct number_state stat
     if (state.phase != FRACTION && !end_whole_part(form, &state)) return false;
     if (!state.to_least && bounds->least.whole_count + state.count < bounds->least.needed_count)
         return false;
+    if (!form->modulus) return true;
     for (int i = state.count; i < form->scale_digits; i++)
         state.remainder = 10 * state.remainder % form->modulus;
     return state.remainder == 0;

@@ -54,10 +54,10 @@ void string_rule_free(struct string_rule *rule)
     free(rule->distances);
 }
 
-uint32_t string_simplest_count(const struct string_rule *rule, uint32_t count, uint32_t horizon)
+uint32_t string_room(const struct string_rule *rule, uint32_t count)
 {
-    bool is_far_from_end = (uint64_t)count + horizon + rule->longest_distance <= rule->length.high;
-    return is_far_from_end ? MIN(count, rule->length.low) : count;
+    uint64_t needed = (uint64_t)count + rule->longest_distance;
+    return needed < rule->length.high ? rule->length.high - needed : 0;
 }
 
 /* The first edge with one of the characters after which the string can be finished, or NULL. */

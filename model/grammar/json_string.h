@@ -46,5 +46,5 @@ bool string_rule_accepts(const struct string_rule *rule, struct text value);
 enum string_step string_take_byte(const struct string_rule *rule, struct string_place *place,
                                   uint8_t byte, struct range *alike);
 
-/* The lowest count that behaves as `count` does for the next `horizon` characters. */
-uint32_t string_simplest_count(const struct string_rule *rule, uint32_t count, uint32_t horizon);
+/* How many more characters can come after `count` with no need to mind the upper bound. */
+uint32_t string_room(const struct string_rule *rule, uint32_t count);

@@ -73,11 +73,12 @@ static int find_group(const struct spelling *spelling, const uint8_t *ascii_slic
     return *characters > LONGEST_SLICED ? GROUP_STRING_SYNTAX : __builtin_ctz(slices);
 }
 
-static void add_textual(struct lexicon *lexicon, const struct spelling *spelling,
+static void add_textual(struct lexicon *lexicon, struct spelling *spelling,
                         const uint8_t *ascii_slices, struct buffer *groups)
 {
     uint32_t characters = 0;
     int group = find_group(spelling, ascii_slices, &characters);
+    if (group < SLICE_COUNT) spelling->characters = characters;
     buffer_append(&groups[group], spelling, sizeof *spelling);
     mask_add(lexicon->textual, spelling->token);
     lexicon->longest_token_bytes = MAX(lexicon->longest_token_bytes, spelling->length);
@@ -97,7 +98,7 @@ static void sort_tokens(struct lexicon *lexicon, struct buffer *groups)
         mask_add(lexicon->opaque, lexicon->end_tokens[i]);
     for (uint32_t token = 0; token < lexicon->vocab_size; token++) {
         struct text bytes = tokenizer_bytes(lexicon->tokenizer, token);
-        struct spelling spelling = {(const uint8_t *)bytes.data, bytes.length, token};
+        struct spelling spelling = {(const uint8_t *)bytes.data, token, bytes.length, 1};
         if (mask_has(lexicon->opaque, token))
             mask_remove(lexicon->opaque, token);
         else if (!bytes.length || bytes.length > LONGEST_TOKEN_BYTES ||

@@ -40,6 +40,11 @@ struct lexicon {
     uint32_t *no_longer_than[LONGEST_SLICED + 1]; /* the sliced tokens, by characters begun */
 };
 
+static inline size_t lexicon_mask_bytes(const struct lexicon *lexicon)
+{
+    return lexicon->mask_words * sizeof(uint32_t);
+}
+
 static inline void mask_add_all(uint32_t *restrict mask, const uint32_t *restrict more,
                                 uint32_t words)
 {

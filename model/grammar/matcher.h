@@ -1,5 +1,5 @@
 /* Follows one reply through a grammar, and says which tokens may come next. A matcher is for one
- * thread at a time. It shares nothing that changes, and its caches stay within a few megabytes. */
+ * thread at a time. It shares nothing that changes, and its caches are bounded. */
 #pragma once
 
 #include "model/grammar/grammar.h"

@@ -155,10 +155,11 @@ static bool closes_prose(const struct edge *edge, uint32_t token)
     return edge->kind == EDGE_PROSE && edge->prose.closing_token == token;
 }
 
-/* Leaves in `between_bytes` the items that the token's bytes reach. */
-static void spell_token(struct stepper *stepper, struct item_list from, uint32_t token)
+/* The items that the token's bytes reach. They lie in `between_bytes`. */
+static struct item_list spell_token(struct stepper *stepper, struct item_list from, uint32_t token)
 {
     struct buffer *items = &stepper->between_bytes;
+    items->length = 0;
     for (uint32_t i = 0; i < from.count; i++)
         if (!closes_prose(waiting_edges(stepper->grammar, from.items[i].node).begin, token))
             work_append(stepper->work, items, &from.items[i], sizeof(struct item));
@@ -169,6 +170,7 @@ static void spell_token(struct stepper *stepper, struct item_list from, uint32_t
         *items = stepper->reached;
         stepper->reached = spent;
     }
+    return item_list_of(items);
 }
 
 void stepper_take_token(struct stepper *stepper, struct item_list from, uint32_t token)
@@ -176,12 +178,11 @@ void stepper_take_token(struct stepper *stepper, struct item_list from, uint32_t
     const struct lexicon *lexicon = stepper->grammar->lexicon;
     bool is_textual = mask_has(lexicon->textual, token);
     bool is_opaque = mask_has(lexicon->opaque, token);
-    stepper->between_bytes.length = 0;
-    if (is_textual) spell_token(stepper, from, token);
+    struct item_list spelled =
+        is_textual ? spell_token(stepper, from, token) : (struct item_list){0};
     begin_step(stepper);
     if (!is_textual && !is_opaque) return;
 
-    struct item_list spelled = item_list_of(&stepper->between_bytes);
     for (uint32_t i = 0; i < spelled.count; i++)
         visit(stepper, spelled.items[i]);
     for (uint32_t i = 0; i < from.count; i++) {

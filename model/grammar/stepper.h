@@ -31,6 +31,7 @@ struct stepper {
 
 static inline struct item_list item_list_of(const struct buffer *buffer)
 {
+    if (!buffer->data) return (struct item_list){0};
     return (struct item_list){ELEMENTS(struct item, *buffer), ELEMENT_COUNT(struct item, *buffer)};
 }
 

@@ -58,7 +58,7 @@ static void radix_sort(struct spelling *spellings, struct spelling *scratch, uin
 static uint32_t shared_nodes(const struct spelling *sorted, uint32_t index)
 {
     uint32_t shared = index ? shared_length(&sorted[index - 1], &sorted[index], 0) : 0;
-    return MIN(shared, sorted[index].length - 1);
+    return MIN(shared, sorted[index].length - 1u);
 }
 
 static void lay_out(struct token_trie *trie, const struct spelling *sorted, uint32_t count)
@@ -74,6 +74,8 @@ static void lay_out(struct token_trie *trie, const struct spelling *sorted, uint
         }
         trie->nodes[next - 1].token = sorted[i].token;
         trie->nodes[next - 1].has_token = true;
+        for (uint32_t j = depth; j-- > 0 && trie->nodes[path[j]].longest < sorted[i].characters;)
+            trie->nodes[path[j]].longest = sorted[i].characters;
     }
 }
 

@@ -7,11 +7,12 @@
 enum { LONGEST_TOKEN_BYTES = 512 };
 
 struct trie_node {
-    uint32_t after; /* the index that follows this node's descendants */
-    uint32_t token; /* 0 if it has none */
+    uint32_t after;      /* the index that follows this node's descendants */
+    uint32_t token : 31; /* 0 if it has none */
+    uint32_t has_token : 1;
     uint16_t depth; /* the number of bytes before this one */
     uint8_t byte;
-    bool has_token;
+    uint8_t longest; /* the most characters of a token here or among the descendants */
 };
 
 struct token_trie {
@@ -21,8 +22,9 @@ struct token_trie {
 
 struct spelling {
     const uint8_t *bytes;
-    uint32_t length; /* from 1 to LONGEST_TOKEN_BYTES */
     uint32_t token;
+    uint16_t length;    /* from 1 to LONGEST_TOKEN_BYTES */
+    uint8_t characters; /* at least 1 */
 };
 
 /* Reorders the spellings. Tokens with the same bytes become siblings. Fails when memory runs out.

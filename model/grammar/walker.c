@@ -66,7 +66,8 @@ static uint16_t learn_move(struct walker *walker, uint32_t depth, uint8_t byte)
     return to;
 }
 
-void walker_add_tokens(struct walker *walker, const struct token_trie *trie, uint32_t *mask)
+void walker_add_tokens(struct walker *walker, const struct token_trie *trie, uint32_t known_length,
+                       uint32_t *mask)
 {
     struct work *work = walker->stepper->work;
     if (work_failed(work)) return;
@@ -75,7 +76,9 @@ void walker_add_tokens(struct walker *walker, const struct token_trie *trie, uin
     uint32_t visited = 0;
     for (uint32_t i = 0, count = trie->node_count; i < count; visited++) {
         struct trie_node node = nodes[i];
-        uint16_t state = moves[walker->path[node.depth] * BYTE_VALUES + node.byte];
+        uint16_t state = node.longest <= known_length
+                             ? DEAD
+                             : moves[walker->path[node.depth] * BYTE_VALUES + node.byte];
         if (state == UNKNOWN) {
             state = learn_move(walker, node.depth, node.byte);
             if (work_failed(work)) return;

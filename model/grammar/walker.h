@@ -15,7 +15,9 @@ struct walker {
 
 /* Sets where the walks start. */
 void walker_start(struct walker *walker, struct item_list from);
-void walker_add_tokens(struct walker *walker, const struct token_trie *trie, uint32_t *mask);
+/* May leave out the tokens of up to `known_length` characters. */
+void walker_add_tokens(struct walker *walker, const struct token_trie *trie, uint32_t known_length,
+                       uint32_t *mask);
 /* Needed when the stepper's stacks are renumbered. */
 void walker_forget(struct walker *walker);
 void walker_free(struct walker *walker);

@@ -235,9 +235,10 @@ bool nfa_determinize(const struct nfa *nfa, struct char_dfa *dfa)
     struct determinizer self = {.nfa = nfa, .work = nfa->work};
     self.notes =
         work_allocate(nfa->work, ELEMENT_COUNT(struct nfa_node, nfa->nodes), sizeof *self.notes);
+    if (!self.notes) return false;
     intern(&self, (uint32_t[]){ANY_OF}, 1);
     intern(&self, (uint32_t[]){ALL_OF}, 1);
-    if (self.notes && !has_failed(&self)) state_of(&self, first_formula(&self));
+    if (!has_failed(&self)) state_of(&self, first_formula(&self));
     for (uint32_t i = 0; i < ELEMENT_COUNT(uint32_t, self.states) && !has_failed(&self); i++)
         add_state(&self, ELEMENTS(uint32_t, self.states)[i], dfa);
     interner_free(&self.formulas);

@@ -91,13 +91,14 @@ static uint32_t add_syntax(struct nfa *nfa, const struct syntax *tree, uint32_t 
     return next;
 }
 
-bool nfa_require(struct nfa *nfa, struct text pattern, struct error *error)
+bool nfa_require(struct nfa *nfa, struct text pattern, bool is_anchored, struct error *error)
 {
     struct buffer tree = {0};
     uint32_t root = regex_parse(pattern, &tree, &nfa->ranges, nfa->work, error);
     if (root != NO_ID) {
         uint32_t match = add_last(nfa, NFA_MATCH);
         uint32_t start = add_syntax(nfa, ELEMENTS(struct syntax, tree), root, match);
+        if (is_anchored) start = add_pair(nfa, NFA_START, start, start);
         struct nfa_condition condition = {start, add_pair(nfa, NFA_FORK, start, start)};
         close_loop(nfa, condition.search,
                    add_range(nfa, (struct range){0, LAST_CODE_POINT}, condition.search));

@@ -31,8 +31,9 @@ struct nfa {
     struct buffer nodes, ranges, conditions;
 };
 
-/* The pattern must match somewhere in the string. */
-MUST_USE bool nfa_require(struct nfa *nfa, struct text pattern, struct error *error);
+/* The pattern must match somewhere in the string, or else at its start. */
+MUST_USE bool nfa_require(struct nfa *nfa, struct text pattern, bool is_anchored,
+                          struct error *error);
 /* The string must differ from `value`, which is valid UTF-8. */
 void nfa_exclude(struct nfa *nfa, struct text value);
 /* No edge has a surrogate. Fails if the automaton is too large, or the work fails. */

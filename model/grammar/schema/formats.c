@@ -45,21 +45,22 @@
 #define WHOLE(pattern) "^(" pattern ")$"
 
 static const struct format formats[] = {
-    {"date", WHOLE(DATE), UINT32_MAX},
-    {"time", WHOLE(TIME), UINT32_MAX},
-    {"date-time", WHOLE(DATE "T" TIME), UINT32_MAX},
-    {"duration", WHOLE(DURATION), UINT32_MAX},
-    {"email", WHOLE(EMAIL), 254},
-    {"hostname", WHOLE(LABEL "(\\." LABEL ")*"), 253},
-    {"ipv4", WHOLE(IPV4), UINT32_MAX},
-    {"ipv6", WHOLE(IPV6), UINT32_MAX},
-    {"uri", WHOLE(URI), UINT32_MAX},
-    {"uri-reference", WHOLE(URI "|" RELATIVE_URI), UINT32_MAX},
-    {"uuid", WHOLE(UUID(HEX, HEX)), UINT32_MAX},
-    {"uuid4", WHOLE(UUID("4", "[89abAB]")), UINT32_MAX}, /* this and the rest are Pydantic's */
-    {"binary", "", UINT32_MAX},
-    {"password", "", UINT32_MAX},
-    {"path", "", UINT32_MAX},
+    {"date", WHOLE(DATE), UINT32_MAX, NULL},
+    {"time", WHOLE(TIME), UINT32_MAX, NULL},
+    {"date-time", WHOLE(DATE "T" TIME), UINT32_MAX, NULL},
+    {"duration", WHOLE(DURATION), UINT32_MAX, NULL},
+    {"email", WHOLE(EMAIL), 254, NULL},
+    {"hostname", WHOLE(LABEL "(\\." LABEL ")*"), 253, "^(?=.{1,253}\\.?$)" /* as Zod's starts */},
+    {"ipv4", WHOLE(IPV4), UINT32_MAX, NULL},
+    {"ipv6", WHOLE(IPV6), UINT32_MAX, NULL},
+    {"uri", WHOLE(URI), UINT32_MAX, NULL},
+    {"uri-reference", WHOLE(URI "|" RELATIVE_URI), UINT32_MAX, NULL},
+    {"uuid", WHOLE(UUID(HEX, HEX)), UINT32_MAX, NULL},
+    {"uuid4", WHOLE(UUID("4", "[89abAB]")), UINT32_MAX,
+     NULL}, /* this and the rest are Pydantic's */
+    {"binary", "", UINT32_MAX, NULL},
+    {"password", "", UINT32_MAX, NULL},
+    {"path", "", UINT32_MAX, NULL},
 };
 
 bool format_is_label(struct text name)

@@ -8,7 +8,8 @@
 
 struct format {
     const char *name, *pattern;
-    uint32_t longest; /* in characters, or UINT32_MAX */
+    uint32_t longest;          /* in characters, or UINT32_MAX */
+    const char *implied_start; /* NULL, or a start of other patterns that would only add states */
 };
 
 /* NULL if it is not one of them. */

@@ -124,7 +124,8 @@ struct container object_of_term(struct reader *reader, uint32_t term)
 {
     struct object_reader self = {
         reader, term, term_property_names(reader, term),
-        .object = {true, term_counts(reader, term, "minProperties", "maxProperties")}};
+        .object = {.is_object = true,
+                   .counts = term_counts(reader, term, "minProperties", "maxProperties")}};
     uint32_t declared_count = add_named_properties(&self);
     /* Whoever declares properties wants those, unless the schema says that more are welcome. */
     bool is_open = !declared_count || term_find(reader, term, "additionalProperties") ||

@@ -16,15 +16,28 @@ void demands_add(struct reader *reader, struct string_demands *demands, enum dem
     work_append(reader->work, &demands->conditions, &condition, sizeof condition);
 }
 
+/* `format` is the one beside the pattern, or NULL. */
+static void add_pattern(struct reader *reader, struct string_demands *demands, struct text pattern,
+                        const struct format *format, const json_t *schema)
+{
+    struct text implied = text_of(format && format->implied_start ? format->implied_start : "");
+    if (implied.length && text_starts_with(pattern, implied))
+        demands_add(reader, demands, DEMAND_PATTERN_AT_START,
+                    (struct text){pattern.data + implied.length, pattern.length - implied.length},
+                    schema);
+    else
+        demands_add(reader, demands, DEMAND_PATTERN, pattern, schema);
+}
+
 struct string_demands demands_of_term(struct reader *reader, uint32_t term)
 {
     struct string_demands demands = {.length = term_counts(reader, term, "minLength", "maxLength")};
     for (uint32_t i = 0; i < term_size(reader, term); i++) {
         const json_t *schema = term_schema(reader, term, i);
         const json_t *pattern = term_keyword(reader, term, i, "pattern");
-        if (pattern) demands_add(reader, &demands, DEMAND_PATTERN, string_text(pattern), schema);
         const json_t *name = term_keyword(reader, term, i, "format");
         const struct format *format = name ? format_find(string_text(name)) : NULL;
+        if (pattern) add_pattern(reader, &demands, string_text(pattern), format, schema);
         if (format) {
             demands_add(reader, &demands, DEMAND_PATTERN, text_of(format->pattern), schema);
             demands.length.high = MIN(demands.length.high, format->longest);
@@ -60,7 +73,8 @@ static void make_dfa(struct reader *reader, const struct buffer *conditions, str
         schema = condition.schema;
         if (condition.kind == DEMAND_OTHER_THAN)
             nfa_exclude(&nfa, condition.text);
-        else if (!nfa_require(&nfa, condition.text, &fault))
+        else if (!nfa_require(&nfa, condition.text, condition.kind == DEMAND_PATTERN_AT_START,
+                              &fault))
             reader_fail(reader, schema, "pattern cannot be enforced: %s", fault.message);
     }
     if (!reader_failed(reader) && !nfa_determinize(&nfa, dfa))

@@ -3,7 +3,7 @@
 
 #include "model/grammar/schema/term.h"
 
-enum demand_kind { DEMAND_PATTERN, DEMAND_OTHER_THAN };
+enum demand_kind { DEMAND_PATTERN, DEMAND_PATTERN_AT_START, DEMAND_OTHER_THAN };
 
 struct string_demands {
     struct range length;

@@ -1,6 +1,7 @@
 add_library(sluice_grammar_rig STATIC grammar_rig.c)
 target_link_libraries(sluice_grammar_rig PUBLIC sluice_grammar sluice_test_files)
 
+sluice_test(corpus_test sluice_grammar_rig)
 sluice_test(mask_test sluice_grammar_rig)
 sluice_test(outline_test sluice_grammar_rig)
 sluice_test(schema_test sluice_grammar_rig)

@@ -7,6 +7,8 @@ enum { WALKS = 4, WALK_TOKENS = 40 };
 
 static const char *const schemas[] = {
     "{}",
+    "{'type': 'string', 'pattern': '[a-m].{7}$', 'minLength': 200}", /* overflows the states */
+    "{'type': 'string', 'pattern': '^[^@ ]+@[^@]+ ab$', 'minLength': 9, 'maxLength': 70}",
     "{'type': 'array', 'minItems': 9, 'items': {'anyOf': [{'const': 'a'}, {'const': 'a, '},"
     " {'const': ''}, {'const': '中\\n'}, {'const': 9}]}}",
     "{'type': 'array', 'items': {'type': 'string', 'minLength': 3, 'maxLength': 7}, 'minItems': 9}",

@@ -127,12 +127,15 @@ static void arguments_can_be_held_to_objects(void **state)
     uint32_t end = grammar_add_point(builder);
     json_t *string = json_pack("{ss}", "type", "string");
     assert_true(grammar_add_json(builder, GRAMMAR_START, json_true(), true, end, &error));
-    assert_false(grammar_add_json(builder, GRAMMAR_START, string, true, end, &error));
-    assert_error_names(&error, "allows no object");
     struct grammar *grammar = rig_finish(builder, end);
     assert_true(rig_accepts(grammar, "{'a':[1]}"));
     assert_false(rig_accepts(grammar, "[1]"));
     grammar_release(grammar);
+
+    builder = begin(state);
+    assert_false(grammar_add_json(builder, GRAMMAR_START, string, true, GRAMMAR_START, &error));
+    assert_error_names(&error, "allows no object");
+    grammar_abandon(builder);
     json_decref(string);
 }
 

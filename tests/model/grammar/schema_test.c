@@ -136,6 +136,10 @@ static void formats_hold(void **state)
     check_format(state, "duration", "'P1Y2M3DT4H5M6S'|'PT30M'|'P2W'", "'P'|'PT'|'P1DT'|'P1W1D'");
     check_format(state, "email", "'a.b@c-d.example'", "'a'|'a@'|'a@b..c'|'a b@c.de'");
     check_format(state, "hostname", "'localhost'|'a-1.example.com'", "''|'-a'|'a-'|'a..b'|'a_b'");
+    check(
+        state,
+        "{'format': 'hostname', 'pattern': '^(?=.{1,253}\\\\.?$)[a-z]{1,63}(\\\\.[a-z]{1,63})*$'}",
+        "'a.b'", "'1.b'|'a..b'");
     check_format(state, "ipv4", "'0.10.199.255'", "'256.1.1.1'|'01.1.1.1'|'1.1.1'");
     check_format(state, "ipv6", "'::'|'::1'|'fe80::'|'2001:db8::8:1'|'1:2:3:4:5:6:7:8'",
                  "':::'|'1::2::3'|'1:2:3:4:5:6:7'|'1:2:3:4::5:6:7:8'|'12345::'");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "base/token_mask.h"
 #include "model/grammar/matcher.h"
 #include "model/json_file.h"
 #include "tests/bench/clock.h"
@@ -35,7 +36,7 @@ static void tally_add(struct tally *sum, struct tally more)
 static uint32_t random_token(const struct bench *bench, uint64_t bits)
 {
     uint32_t count = 0, word = 0;
-    for (uint32_t i = 0; i < DIVIDE_UP(bench->vocab_size, 32); i++)
+    for (uint32_t i = 0; i < token_mask_words(bench->vocab_size); i++)
         count += __builtin_popcount(bench->mask[i]);
     uint32_t skipped = bits % MAX(count, 1);
     for (; skipped >= (uint32_t)__builtin_popcount(bench->mask[word]); word++)
@@ -43,7 +44,7 @@ static uint32_t random_token(const struct bench *bench, uint64_t bits)
     uint32_t rest = bench->mask[word];
     for (; skipped; skipped--)
         rest &= rest - 1;
-    return 32 * word + __builtin_ctz(rest);
+    return MASK_WORD_BITS * word + __builtin_ctz(rest);
 }
 
 /* Follows `tokens`, which end with the end token, or else walks at random. */
@@ -60,7 +61,7 @@ static bool time_reply(struct bench *bench, struct grammar *grammar, const uint3
         double us = thread_us() - start_us;
         tally_add(tally, (struct tally){us, us, 1});
         if (ok) token = tokens ? tokens[i] : random_token(bench, random_bits(seed, i));
-        ok = ok && bench->mask[token / 32] >> token % 32 & 1;
+        ok = ok && mask_has(bench->mask, token);
     }
     matcher_free(matcher);
     return ok || FAIL(&bench->error, "a reply could not go on");
@@ -148,7 +149,7 @@ static bool open_bench(struct bench *bench, const char *folder)
     bench->lexicon =
         lexicon_create(bench->tokenizer, bench->vocab_size, &bench->end_token, 1, &bench->error);
     printf("lexicon of %u tokens: %.1f ms\n", bench->vocab_size, (thread_us() - start_us) / 1e3);
-    bench->mask = calloc(DIVIDE_UP(bench->vocab_size, 32), sizeof *bench->mask);
+    bench->mask = calloc(token_mask_words(bench->vocab_size), sizeof *bench->mask);
     return bench->lexicon && (bench->mask || FAIL_NO_MEMORY(&bench->error));
 }
 

@@ -1,6 +1,7 @@
 /* An input is a JSON Schema or, if it is no JSON, a pattern. What compiles is followed at random:
  * no way may end before the reply does, and a whole reply must be JSON. */
 #include "base/random.h"
+#include "base/token_mask.h"
 #include "model/grammar/matcher.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -15,7 +16,7 @@ static uint32_t pick_token(const uint32_t *mask, uint64_t bits)
 {
     uint32_t allowed[VOCAB_SIZE], count = 0;
     for (uint32_t token = 0; token < VOCAB_SIZE; token++)
-        if (mask[token / 32] >> token % 32 & 1) allowed[count++] = token;
+        if (mask_has(mask, token)) allowed[count++] = token;
     CHECK(count > 0);
     return allowed[bits % count];
 }
@@ -25,7 +26,7 @@ static void walk(const struct tokenizer *tokenizer, struct grammar *grammar, uin
 {
     struct matcher *matcher = matcher_create(grammar);
     struct buffer reply = {0};
-    uint32_t mask[DIVIDE_UP(VOCAB_SIZE, 32)];
+    uint32_t mask[DIVIDE_UP(VOCAB_SIZE, MASK_WORD_BITS)];
     for (int i = 0; i < LONGEST_WALK; i++) {
         if (matcher_mask(matcher, mask) == MASK_STUCK) {
             CHECK(may_get_stuck);

@@ -199,7 +199,7 @@ bool rig_allows(struct matcher *matcher, uint32_t token)
 {
     uint32_t mask[RIG_MASK_WORDS];
     assert_int_equal(matcher_mask(matcher, mask), MASK_WRITTEN);
-    return mask[token / 32] >> token % 32 & 1;
+    return mask_has(mask, token);
 }
 
 bool rig_feed(struct matcher *matcher, const char *text)

@@ -2,6 +2,7 @@
  * 255. In schemas and documents that are passed here, ' stands for ". */
 #pragma once
 
+#include "base/token_mask.h"
 #include "model/grammar/matcher.h"
 #include "tests/support/errors.h"
 
@@ -12,7 +13,7 @@ enum {
     TOKEN_END,
     TOKEN_WITHOUT_BYTES,
     RIG_VOCAB_SIZE,
-    RIG_MASK_WORDS = DIVIDE_UP(RIG_VOCAB_SIZE, 32),
+    RIG_MASK_WORDS = DIVIDE_UP(RIG_VOCAB_SIZE, MASK_WORD_BITS),
 };
 
 struct rig {

@@ -32,11 +32,13 @@ static void check_generation(const struct generation *generation, const struct e
     CHECK(sampling->min_p >= 0 && sampling->min_p <= 1);
 }
 
+/* A token is a key of top_logprobs, and may be NUL, which only jansson minds. */
 static void check_is_json(struct text text)
 {
+    json_error_t fault;
     json_t *value =
-        json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-    CHECK(json_is_object(value));
+        json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
+    CHECK(value ? json_is_object(value) : json_error_code(&fault) == json_error_null_byte_in_key);
     json_decref(value);
 }
 

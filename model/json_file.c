@@ -1,19 +1,12 @@
 #include "model/json_file.h"
 
 #include "base/text_file.h"
-
-/* transformers writes "no limit" as 1000000000000000019884624838656, which no json_int_t holds. */
-static json_t *parse(struct text text, json_error_t *fault)
-{
-    json_t *root = json_loadb(text.data, text.length, JSON_ALLOW_NUL, fault);
-    if (root || json_error_code(fault) != json_error_numeric_overflow) return root;
-    return json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, fault);
-}
+#include "model/json_parse.h"
 
 static json_t *parse_object(const char *path, struct text text, struct error *error)
 {
     json_error_t fault;
-    json_t *root = parse(text, &fault);
+    json_t *root = json_parse(text, &fault);
     if (json_is_object(root)) return root;
     if (root)
         error_set(error, "%s: not a JSON object", path);

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <time.h>
 
+/* A prompt repeats a name with each result. */
+enum { MAX_FUNCTION_NAME_BYTES = 256 };
+
 enum prompt_ending {
     PROMPT_OPENS_REPLY,
     PROMPT_ENDS_AFTER_MESSAGES,

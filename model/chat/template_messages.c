@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "model/chat/json_parts.h"
+#include "model/json_parse.h"
 
 #define PARAGRAPH_BREAK "\n\n"
 
@@ -95,7 +96,7 @@ static json_t *arguments_of(const struct rewriting *job, const json_t *call)
 {
     struct text text = call_arguments(call);
     if (job->quirks & QUIRK_ARGUMENTS_AS_TEXT) return string_of(text);
-    json_t *parsed = json_loadb(text.data, text.length, JSON_ALLOW_NUL, NULL);
+    json_t *parsed = json_parse(text, &(json_error_t){0});
     if (json_is_object(parsed)) return parsed;
     json_decref(parsed);
     if (job->quirks & QUIRK_BAD_ARGUMENTS_AS_TEXT) return string_of(text);

@@ -19,6 +19,15 @@ static bool adopt(struct answer_format *format, const char *name, json_t *schema
     return schema || REFUSE_NO_MEMORY(refusal);
 }
 
+/* Takes over `described`, which has a schema. */
+static bool adopt_described(struct answer_format *format, const char *name, json_t *described,
+                            struct refusal *refusal)
+{
+    json_decref(format->described);
+    format->described = described;
+    return adopt(format, name, json_incref(json_object_get(described, "schema")), refusal);
+}
+
 /* vLLM also takes a schema written inside a string. */
 static bool read_schema(struct answer_format *format, const char *name, const json_t *given,
                         struct refusal *refusal)
@@ -30,7 +39,7 @@ static bool read_schema(struct answer_format *format, const char *name, const js
         if (!fields_parse(json_text(given), &schema, refusal))
             return REFUSE(refusal, name, "the string in %s is not a JSON object", name);
     }
-    return adopt(format, name, schema, refusal);
+    return adopt_described(format, name, json_pack("{so}", "schema", schema), refusal);
 }
 
 static bool read_response_format(struct answer_format *format, const json_t *given,
@@ -41,11 +50,11 @@ static bool read_response_format(struct answer_format *format, const json_t *giv
     const json_t *described = has_type(given, "json_schema") ? field(given, "json_schema") : NULL;
     if (!json_is_object(described) && !has_type(given, "json_object"))
         return REFUSE(refusal, NAME,
-                      "the format's type must be text, json_object, or json_schema with an object "
-                      "of that name");
-    const json_t *schema = field(described ? described : given, "schema");
-    if (described && schema) format->described = json_incref((json_t *)described);
-    return adopt(format, NAME, schema ? json_incref((json_t *)schema) : any_object(), refusal);
+                      "the type of response_format must be text, json_object, or json_schema with "
+                      "an object of that name");
+    if (!described) described = given; /* as llama-server takes a schema */
+    if (!field(described, "schema")) return adopt(format, NAME, any_object(), refusal);
+    return adopt_described(format, NAME, json_incref((json_t *)described), refusal);
 }
 
 static bool read_structured_outputs(struct answer_format *format, const json_t *given,

@@ -5,6 +5,8 @@
 
 #include "base/utf8.h"
 
+#include "model/json_parse.h"
+
 enum {
     MAX_TREE_BYTES = 128 << 20, /* room for over two million token ids */
     VALUE_BYTES = 48,
@@ -40,7 +42,7 @@ bool fields_parse(struct text body, json_t **object, struct refusal *refusal)
     if (estimate_tree_bytes(body) > MAX_TREE_BYTES)
         return REFUSE_WITH(refusal, 413, NULL, NULL, "the body holds too many JSON values");
     json_error_t fault;
-    *object = json_loadb(body.data, body.length, JSON_ALLOW_NUL, &fault);
+    *object = json_parse(body, &fault);
     if (json_is_object(*object)) return true;
     if (*object) {
         json_decref(*object);

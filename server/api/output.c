@@ -178,8 +178,9 @@ static bool pass_on(struct output *output, struct piece piece, struct output_eve
     give_out_text(output, 0);
     restart_stop_search(output);
     pieces_add(&output->given, piece.kind, piece.text);
+    if (piece.kind == PIECE_CALL) output->last_call_is_whole = false;
     if (piece.kind != PIECE_CALL_END) return true;
-    output->has_whole_call = true;
+    output->last_call_is_whole = true;
     if (output->request->plan.allows_one_call) event->finish = FINISH_STOP;
     return !output->request->plan.allows_one_call;
 }
@@ -193,7 +194,7 @@ static void continue_parsing(struct output *output, const struct generation_even
         if (!pass_on(output, pieces_get(&output->parsed, i), event)) break;
     if (output->text.failed) return;
     give_out_text(output, event->finish == FINISH_NONE ? undecided_bytes(output) : 0);
-    event->ends_in_calls = event->finish == FINISH_STOP && output->has_whole_call;
+    event->ends_in_calls = event->finish == FINISH_STOP && output->last_call_is_whole;
 }
 
 static struct output_event continue_reply(struct output *output,

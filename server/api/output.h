@@ -45,7 +45,7 @@ struct output {
     struct pieces given; /* by the last event */
 
     /* With a parser, only the answer goes on into `text`. */
-    bool has_parser, has_whole_call;
+    bool has_parser, last_call_is_whole;
     struct reply_parser parser;
     struct buffer decoded; /* what the detokenizer may yet rewrite */
     struct pieces parsed;

@@ -123,7 +123,7 @@ def join_messages(server: Server, body: dict) -> Any:
         f"message_{name}" for name in ("start", "delta", "stop")
     ]
     blocks, block, partial = start["message"]["content"], None, ""
-    for event in rest:
+    for event in (event for event in rest if event["type"] != "ping"):
         assert event["index"] == len(blocks)
         if event["type"] == "content_block_start":
             assert block is None
@@ -133,6 +133,8 @@ def join_messages(server: Server, body: dict) -> Any:
             block = None
         elif block["type"] == "tool_use":
             partial += event["delta"]["partial_json"]
+        elif event["delta"]["type"] == "signature_delta":
+            block["signature"] = event["delta"]["signature"]
         else:
             assert event["delta"]["type"] == f"{block['type']}_delta"
             block[block["type"]] += event["delta"][block["type"]]

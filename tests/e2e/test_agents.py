@@ -5,9 +5,7 @@ import json
 import pytest
 from chat_models import CHAT_TOOLS, CLOCK, MESSAGES_TOOLS, PARIS, RESPONSES_TOOLS, forms
 from clients import refusal
-from streams import join_responses, without_ids
-
-pytestmark = forms("harmony", "tagged")
+from streams import join_messages, join_responses, without_ids
 
 CODEX_TOOLS = [
     {"type": "custom", "name": "apply_patch", "format": {"type": "grammar", "definition": "a: b"}},
@@ -39,6 +37,7 @@ def assert_same_prompt_as_the_chat(actor, path, body):
     assert chat_usage["prompt_tokens_details"]["cached_tokens"] >= usage["input_tokens"] - 32
 
 
+@forms("harmony", "tagged")
 def test_responses_input_is_the_same_conversation(actor):
     items = [
         {"type": "message", "role": "user", "content": parts("input_text", "Hi", "there")},
@@ -54,6 +53,7 @@ def test_responses_input_is_the_same_conversation(actor):
     assert_same_prompt_as_the_chat(actor, "/v1/responses", body)
 
 
+@forms("harmony", "tagged")
 def test_messages_are_the_same_conversation(actor):
     system = parts("text", "x-anthropic-billing-header: cch=12345;", "Be brief.")
     system[1]["cache_control"] = {"type": "ephemeral"}
@@ -72,6 +72,7 @@ def test_messages_are_the_same_conversation(actor):
     assert_same_prompt_as_the_chat(actor, "/v1/messages?beta=true", body)
 
 
+@forms("harmony", "tagged")
 def test_custom_and_namespaced_tools_come_back_as_they_were_declared(actor):
     patch = '*** Begin Patch\n+say("é")'
     actor.will_write(calls=(("apply_patch", json.dumps({"input": patch})), ("mcp__clock", "{}")))
@@ -90,6 +91,7 @@ def test_custom_and_namespaced_tools_come_back_as_they_were_declared(actor):
     assert actor.server.post("/v1/responses", body)["status"] == "completed"
 
 
+@forms("harmony", "tagged")
 def test_each_dialect_can_force_a_tool(actor):
     actor.will_write("Hm", calls=(PARIS,))
     forced = {"type": "function", "name": "clock"}
@@ -100,14 +102,36 @@ def test_each_dialect_can_force_a_tool(actor):
     assert actor.server.post("/v1/messages", body)["content"][-1]["name"] == "clock"
 
 
-def test_a_response_has_the_logprobs_of_its_text(actor):
-    actor.will_write("Hm", "Yes 🎉")
-    body = {"input": "Hi", "include": ["message.output_text.logprobs"]}
-    [part] = actor.server.post("/v1/responses", body)["output"][-1]["content"]
+@pytest.mark.parametrize("form", ["harmony", "tagged", "bare"])
+def test_a_response_has_the_logprobs_of_its_text(actors, form):
+    answer = '{"name": "Bob 🎉"}'
+    actors(form).will_write("Hm", answer)
+    body = {"input": "Hi", "include": ["message.output_text.logprobs"], "tools": RESPONSES_TOOLS}
+    [part] = actors(form).server.post("/v1/responses", body)["output"][-1]["content"]
     text = bytes(byte for entry in part["logprobs"] for byte in entry["bytes"]).decode()
-    assert text == part["text"] == "Yes 🎉"
+    assert text == part["text"] == answer
 
 
+@forms("harmony", "tagged")
+def test_a_long_malformed_call_is_a_text_block(actor):
+    arguments = '{"city": "' + "a raw\nbreak " * 20 + '"}'
+    actor.will_write(calls=(PARIS, ("weather", arguments)))
+    body = {"messages": CONVERSATION[1:2], "tools": MESSAGES_TOOLS}
+    reply = actor.server.post("/v1/messages", body)
+    assert [block["type"] for block in reply["content"]] == ["tool_use", "text"]
+    assert (reply["content"][1]["text"], reply["stop_reason"]) == (arguments, "tool_use")
+    assert without_ids(join_messages(actor.server, body)) == without_ids(reply)
+
+
+@forms("harmony", "tagged")
+def test_what_a_tool_returns_never_ends_the_session(actor):
+    document = {"type": "document", "source": {"type": "text", "data": "a page"}}
+    content = [document, {"type": "tool_reference", "tool_name": "grep"}, {"type": "image"}]
+    messages = [*CONVERSATION[:3], CONVERSATION[3] | {"content": content}]
+    assert "a page\ngrep\n[image left out" in actor.prompt(messages=messages)
+
+
+@forms("harmony", "tagged")
 def test_a_last_assistant_message_is_continued_up_to_a_stop_sequence(actor):
     actor.will_say(" is sunny. More")
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "It"}]
@@ -122,10 +146,12 @@ def test_a_last_assistant_message_is_continued_up_to_a_stop_sequence(actor):
         ("previous_response_id", "resp_1", "nothing is stored"),
         ("input", [{"type": "item_reference", "id": "1"}], "item_reference"),
         ("input", [{"role": "user", "content": [{"type": "input_image"}]}], "input_image"),
+        ("tools", [{"type": "namespace", "name": "n" * 257, "tools": []}], "short name"),
         ("max_output_tokens", 100_000, "maximum context length"),
         ("tool_choice", {"type": "web_search"}, "web_search"),
     ],
 )
+@forms("harmony", "tagged")
 def test_responses_refuse_by_their_own_field_names(actor, field, value, cause):
     error = refusal(actor.server, "/v1/responses", {"input": "Hi", field: value}).error
     assert error["param"] == field

@@ -117,7 +117,7 @@ def test_reasoning_effort_reaches_the_prompt(actors):
         ("<|channel|>analysis to=functions.clock<|message|>{ }", None, [("clock", "{ }")]),
         ("<|channel|>commentary to=clock<|constrain|>json<|message|>{}", None, [("clock", "{}")]),
         ("<|channel|>commentary to=functions.clock<|message|>{oops", "{oops", []),
-        ("<|channel|>analysis to=python<|message|>print(1)", "print(1)", []),
+        ("<|channel|>analysis to=python<|message|>print(1)", None, []),
     ],
 )
 def test_harmony_recovers_from_a_malformed_header(actor, said, content, calls):
@@ -168,6 +168,11 @@ def test_null_is_the_same_as_absent(actor):
         ("messages", [user(5)], "content"),
         ("messages", [{"role": "assistant", "tool_calls": [{}]}], "function.name"),
         ("tools", [{"type": "function", "function": {"name": "a b"}}], "tools[0]"),
+        (
+            "messages",
+            [{"role": "assistant", "tool_calls": [{"function": {"name": "f" * 257}}]}],
+            "256",
+        ),
         ("tools", [{"type": "custom"}], "custom"),
         ("tool_choice", "required", "no tool"),
         ("tool_choice", "sometimes", "none, auto"),
@@ -226,3 +231,15 @@ def test_each_turn_of_a_tool_loop_finds_the_last_prompt_cached(actor):
         last_prompt = usage["prompt_tokens"]
         call_id = message["tool_calls"][0]["id"]
         messages += [message, {"role": "tool", "tool_call_id": call_id, "content": "Sunny. " * 20}]
+
+
+@forms("harmony")
+def test_an_answer_that_lacks_its_marker_survives_a_cut(actor):
+    token_count = actor.will_say("<|channel|>final The answer is", end=False)
+    assert actor.chat(max_tokens=token_count)["message"]["content"] == "The answer is"
+
+
+@forms("harmony")
+@pytest.mark.parametrize("name", ["guided_json", "json_schema"])
+def test_harmony_is_shown_a_schema_in_any_spelling(actor, name):
+    assert '{"const":"mark"}' in actor.prompt(messages=[user("Hi")], **{name: {"const": "mark"}})

@@ -79,6 +79,7 @@ def test_tags_and_braces_inside_an_argument_are_its_text(actor):
     ("inside", "arguments"),
     [
         ('{"name": "clock"}', "{}"),
+        ('{"name": "clock", "arguments": {}}}\n</tool_call>', "{}"),
         ('{"arguments": {"a": 1}, "name": "clock"}', '{"a": 1}'),
         ('{"name":"clock","arguments":"{\\"a\\": 1}"}', '{"a": 1}'),
         ('{ "name" : "cl\\u006fck" , "parameters" : null }', "{}"),
@@ -103,6 +104,7 @@ def test_other_spellings_of_a_call_are_understood(actor, inside, arguments):
         '{"name": "Alice", "parameters": {}}',
         ' {"name": "clock", "parameters": {"a": oops}} and so on',
         '{"name": "clock", "colour": "red"}',
+        '{"name": "clock"}',
         "{}",
     ],
 )
@@ -114,10 +116,38 @@ def test_what_is_no_sound_call_becomes_text_whole(actor, said):
 
 
 @forms("bare")
-def test_llamas_python_tag_is_not_shown(actor):
-    actor.will_say('<|python_tag|>{"type": "function", "name": "clock", "parameters": {}}')
-    choice = actor.chat(tools=CHAT_TOOLS)
+@pytest.mark.parametrize("tools", [CHAT_TOOLS, STRICT_TOOLS])
+def test_llamas_python_tag_is_not_shown(actor, tools):
+    actor.will_say('<|python_tag|>{"name": "clock", "parameters": {}}')
+    choice = actor.chat(tools=tools, skip_special_tokens=False)
     assert (choice["message"]["content"], calls_of(choice)) == (None, [("clock", "{}")])
+
+
+@forms("harmony")
+def test_no_call_escapes_its_schema_by_following_the_answer(actor):
+    call = "<|start|>assistant<|channel|>commentary to=functions.weather<|message|>{}"
+    actor.will_say(f"<|channel|>final<|message|>Hi<|end|>{call}")
+    assert actor.chat(tools=STRICT_TOOLS)["message"] == {"role": "assistant", "content": "Hi"}
+
+
+@forms("bare")
+def test_an_answer_that_could_pass_for_a_strict_call_is_refused(actor):
+    body = {"messages": ASK, "tools": STRICT_TOOLS, "response_format": {"type": "json_object"}}
+    assert refusal(actor.server, "/v1/chat/completions", body).error["param"] == "response_format"
+
+
+def test_a_long_malformed_call_does_not_count_as_complete(actor):
+    actor.will_write(calls=(PARIS, ("weather", '{"city": "' + "a raw\nbreak " * 20 + '"}')))
+    assert actor.chat(tools=CHAT_TOOLS)["finish_reason"] == "stop"
+
+
+@forms("tagged")
+def test_an_integer_beyond_64_bits_is_a_real_and_spoils_no_other(actor):
+    actor.will_write(calls=(("clock", '{"a": 12345678901234567890, "b": 1}'),))
+    tools = [{"type": "function", "function": tool("clock", a={"minimum": 0, "maximum": 2**63})}]
+    prompt = actor.prompt(messages=history_after(actor.chat(tools=tools)), tools=tools)
+    assert '{"minimum": 0, "maximum": 9.223372036854776e+18}' in prompt
+    assert '{"a": 1.2345678901234567e+19, "b": 1}' in prompt
 
 
 def test_with_the_choice_none_no_tool_is_shown_or_called(actor):

@@ -1,12 +1,19 @@
 #include "model/chat/reply/call_draft.h"
 
 #include <ctype.h>
-#include <jansson.h>
+
+#include "base/json_text.h"
+#include "model/chat/conversation.h"
+#include "model/json_parse.h"
+
+static bool has_name(const struct call_draft *draft)
+{
+    return draft->name.length > 0 && draft->name.length <= MAX_FUNCTION_NAME_BYTES;
+}
 
 static bool may_be_a_call(const struct call_draft *draft)
 {
-    return draft->name.length > 0 &&
-           (draft->arguments.length == 0 || draft->arguments.data[0] == '{');
+    return has_name(draft) && (draft->arguments.length == 0 || draft->arguments.data[0] == '{');
 }
 
 static void release(struct call_draft *draft, struct text arguments, struct pieces *out)
@@ -27,16 +34,10 @@ void call_draft_add_argument_byte(struct call_draft *draft, char byte, struct pi
         release(draft, buffer_text(&draft->arguments), out);
 }
 
-static json_t *parse(struct text json)
-{
-    return json_loadb(json.data, json.length,
-                      JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-}
-
 static bool complete_with(struct call_draft *draft, struct text arguments, struct pieces *out)
 {
-    json_t *value = parse(arguments);
-    bool is_sound = json_is_object(value) && draft->name.length > 0;
+    json_t *value = json_parse(arguments, &(json_error_t){0});
+    bool is_sound = json_is_object(value) && has_name(draft);
     json_decref(value);
     if (!is_sound) return draft->is_released;
     release(draft, arguments, out);
@@ -51,11 +52,8 @@ bool call_draft_complete(struct call_draft *draft, struct pieces *out)
         return complete_with(draft, text_of("{}"), out);
     if (arguments.data[0] != '"') return complete_with(draft, arguments, out);
     /* Some models copy the API's way, and write the object inside a string. */
-    json_t *string = parse(arguments);
-    bool is_call =
-        string &&
-        complete_with(draft, (struct text){json_string_value(string), json_string_length(string)},
-                      out);
+    json_t *string = json_parse(arguments, &(json_error_t){0});
+    bool is_call = string && complete_with(draft, json_text(string), out);
     json_decref(string);
     return is_call;
 }

@@ -46,9 +46,16 @@ static bool read_string_byte(struct call_object *object, char byte)
     return object->member != MEMBER_NAME || read_name(object);
 }
 
+/* With nothing to mark it, {"name": "clock"} is more likely an answer. */
+static bool may_be_a_call(const struct call_object *object)
+{
+    return object->has_arguments || !object->known_names;
+}
+
 static enum call_progress finish(struct call_object *object, struct pieces *out)
 {
-    return call_draft_complete(&object->draft, out) ? CALL_FINISHED : CALL_MALFORMED;
+    return may_be_a_call(object) && call_draft_complete(&object->draft, out) ? CALL_FINISHED
+                                                                             : CALL_MALFORMED;
 }
 
 /* Whether a byte outside strings belongs to the object's own frame, and so to no value. */
@@ -91,7 +98,9 @@ enum call_progress call_object_add(struct call_object *object, char byte, struct
 
 enum call_progress call_object_end(struct call_object *object, bool is_cut, struct pieces *out)
 {
-    if (is_cut) return call_draft_cut(&object->draft, out) ? CALL_FINISHED : CALL_MALFORMED;
+    if (is_cut)
+        return may_be_a_call(object) && call_draft_cut(&object->draft, out) ? CALL_FINISHED
+                                                                            : CALL_MALFORMED;
     return object->draft.is_released ? finish(object, out) : CALL_MALFORMED;
 }
 

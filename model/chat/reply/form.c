@@ -9,6 +9,7 @@ static const char *const MARKER_NAMES[MARKER_COUNT] = {
     [MARKER_THINK_END] = "</think>",
     [MARKER_TOOL_CALL] = "<tool_call>",
     [MARKER_TOOL_CALL_END] = "</tool_call>",
+    [MARKER_PYTHON_TAG] = "<|python_tag|>",
     [MARKER_START] = HARMONY_START,
     [MARKER_CHANNEL] = HARMONY_CHANNEL,
     [MARKER_CONSTRAIN] = HARMONY_CONSTRAIN,
@@ -59,6 +60,8 @@ struct reply_form reply_form_of(const struct tokenizer *tokenizer, struct text t
     if (form.has_think_tags) use_markers(&form, tokenizer, MARKER_THINK, MARKER_THINK_END);
     if (form.calls == CALLS_TAGGED)
         use_markers(&form, tokenizer, MARKER_TOOL_CALL, MARKER_TOOL_CALL_END);
+    if (form.calls == CALLS_BARE)
+        use_markers(&form, tokenizer, MARKER_PYTHON_TAG, MARKER_PYTHON_TAG);
     return form;
 }
 

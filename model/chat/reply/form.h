@@ -16,6 +16,7 @@ enum marker_kind {
     MARKER_THINK_END,
     MARKER_TOOL_CALL,
     MARKER_TOOL_CALL_END,
+    MARKER_PYTHON_TAG, /* which Llama may put before a bare call */
     /* Harmony's. */
     MARKER_START,
     MARKER_CHANNEL,

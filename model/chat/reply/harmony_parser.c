@@ -98,7 +98,8 @@ static void begin_body(struct harmony_parser *parser, struct header header, stru
     bool is_call = name.length > 0 && parser->plan->functions;
     if (is_call) buffer_append_text(&parser->call.name, name);
     parser->state = HARMONY_IN_BODY;
-    parser->body = is_call ? PIECE_ARGUMENTS : header.is_analysis ? PIECE_REASONING : PIECE_TEXT;
+    parser->channel = header.is_analysis ? PIECE_REASONING : PIECE_TEXT;
+    parser->body = is_call ? PIECE_ARGUMENTS : parser->channel;
     parser->body_is_empty = true;
     add_to_body(parser, header.stray, out);
     parser->header.length = 0;
@@ -111,15 +112,22 @@ static void give_up_on_header(struct harmony_parser *parser, struct pieces *out)
     begin_body(parser, is_header ? read_header(text, false) : (struct header){.stray = text}, out);
 }
 
+/* More than a header's word that was cut short. */
+static bool has_stray_text(const struct harmony_parser *parser)
+{
+    return read_header(buffer_text(&parser->header), false).stray.length > strlen("commentary");
+}
+
 static void end_message(struct harmony_parser *parser, bool is_cut, struct pieces *out)
 {
-    if (parser->state == HARMONY_IN_HEADER && !is_cut) give_up_on_header(parser, out);
+    if (parser->state == HARMONY_IN_HEADER && (!is_cut || has_stray_text(parser)))
+        give_up_on_header(parser, out);
     if (parser->state == HARMONY_IN_BODY && parser->body == PIECE_ARGUMENTS) {
         struct call_draft *call = &parser->call;
         if (is_cut ? call_draft_cut(call, out) : call_draft_complete(call, out)) {
             parser->latest = PIECE_ARGUMENTS;
         } else {
-            parser->body = PIECE_TEXT;
+            parser->body = parser->channel;
             add_to_body(parser, buffer_text(&call->arguments), out);
         }
         parser->has_failed |= call_draft_failed(call);
@@ -179,8 +187,8 @@ void harmony_parser_finish(struct harmony_parser *parser, bool is_cut, struct pi
 
 enum section harmony_parser_section(const struct harmony_parser *parser)
 {
-    if (parser->state != HARMONY_IN_BODY || parser->body == PIECE_ARGUMENTS) return SECTION_OTHER;
-    return parser->body == PIECE_TEXT ? SECTION_TEXT : SECTION_REASONING;
+    if (parser->state != HARMONY_IN_BODY || parser->call.is_released) return SECTION_OTHER;
+    return parser->body == PIECE_REASONING ? SECTION_REASONING : SECTION_TEXT;
 }
 
 bool harmony_parser_failed(const struct harmony_parser *parser)

@@ -17,9 +17,10 @@ enum harmony_state {
 struct harmony_parser {
     const struct reply_plan *plan;
     enum harmony_state state;
-    struct buffer header;   /* with a space for each marker */
-    enum piece_kind body;   /* text, reasoning or arguments */
-    enum piece_kind latest; /* the kind of the last body that was not empty */
+    struct buffer header;    /* with a space for each marker */
+    enum piece_kind body;    /* text, reasoning or arguments */
+    enum piece_kind channel; /* text or reasoning: what a malformed call becomes */
+    enum piece_kind latest;  /* the kind of the last body that was not empty */
     bool body_is_empty;
     struct call_draft call;
     bool has_failed;

@@ -13,15 +13,19 @@ static bool is_strict(const json_t *function)
     return json_is_true(json_object_get(function, "strict"));
 }
 
-bool outline_is_needed(const struct reply_plan *plan)
+static bool restricts_calls(const struct reply_plan *plan)
 {
-    if (plan->answers_in_json || plan->must_call) return true;
     if (reply_plan_calls(plan) == CALLS_NONE) return false;
     if (plan->limits_names) return true;
     const char *name;
     json_t *function;
     json_object_foreach(plan->functions, name, function) if (is_strict(function)) return true;
     return false;
+}
+
+bool outline_is_needed(const struct reply_plan *plan)
+{
+    return plan->answers_in_json || plan->must_call || restricts_calls(plan);
 }
 
 /* Each of these adds one edge, and returns the new point at its end. */
@@ -131,11 +135,28 @@ static void add_tagged_calls(struct outline *outline, uint32_t answer)
              call);
 }
 
+/* Nothing marks a bare call, so no answer may begin as one does. */
 static void add_bare_call(struct outline *outline, uint32_t answer)
 {
-    grammar_allow_end(outline->builder, then_call_object(outline, answer, "\", \"parameters\": "));
+    const struct reply_form *form = outline->plan->form;
+    uint32_t call = then_text(outline, answer, "");
+    if (form->markers[MARKER_PYTHON_TAG].text.length > 0)
+        join(outline, then_marker(outline, answer, MARKER_PYTHON_TAG), call);
+    grammar_allow_end(outline->builder, then_call_object(outline, call, "\", \"parameters\": "));
+    const char *not_first = form->has_think_tags ? "<{ \t\n\v\f\r" : "{ \t\n\v\f\r";
     if (may_answer_in_prose(outline->plan))
-        then_prose(outline, answer, (struct prose){.not_first = "{ \t\n\v\f\r", .may_end = true});
+        then_prose(outline, answer, (struct prose){.not_first = not_first, .may_end = true});
+}
+
+/* Such an answer could be read as a call that no schema had checked. */
+static bool answer_could_pass_for_call(const struct reply_plan *plan, const json_t *schema)
+{
+    if (reply_plan_calls(plan) != CALLS_BARE || plan->must_call || !restricts_calls(plan))
+        return false;
+    const json_t *properties = json_object_get(schema, "properties");
+    return plan->answers_in_json &&
+           (!json_is_false(json_object_get(schema, "additionalProperties")) ||
+            json_object_get(properties, "parameters") || json_object_get(properties, "arguments"));
 }
 
 static void draw_tagged(struct outline *outline)
@@ -178,8 +199,9 @@ static void add_harmony_answer(struct outline *outline, uint32_t channel)
     uint32_t named = then_text(outline, channel, "final");
     uint32_t body = then_marker(outline, named, MARKER_MESSAGE);
     join(outline, then_json_header(outline, named), body);
+    struct prose prose = {.until = &outline->plan->form->markers[MARKER_END], .may_end = true};
     if (may_answer_in_prose(outline->plan))
-        then_prose(outline, body, (struct prose){.may_end = true});
+        grammar_allow_end(outline->builder, then_prose(outline, body, prose));
     add_json_answer(outline, body);
 }
 
@@ -210,8 +232,14 @@ static void draw_harmony(struct outline *outline)
 struct grammar *outline_draw(const struct reply_plan *plan, const json_t *answer_schema,
                              const struct lexicon *lexicon, struct outline_fault *fault)
 {
-    struct outline outline = {plan, answer_schema, grammar_begin(lexicon), fault, false};
     fault->is_in_tools = !plan->answers_in_json;
+    if (answer_could_pass_for_call(plan, answer_schema)) {
+        error_set(&fault->error, "this model's answer could not be told from a call to a strict "
+                                 "tool: give a schema with additionalProperties false, and no "
+                                 "property named parameters or arguments");
+        return NULL;
+    }
+    struct outline outline = {plan, answer_schema, grammar_begin(lexicon), fault, false};
     if (!outline.builder) {
         (void)FAIL_NO_MEMORY(&fault->error);
         return NULL;

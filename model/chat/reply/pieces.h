@@ -12,7 +12,7 @@ enum piece_kind {
     PIECE_CALL_END,
 };
 
-/* The part of a reply that a token is in. */
+/* The part of a reply that a token is in. A call that is held back may yet be text. */
 enum section { SECTION_TEXT, SECTION_REASONING, SECTION_OTHER };
 
 struct piece {

@@ -75,10 +75,12 @@ void tagged_parser_add_byte(struct tagged_parser *parser, char byte, struct piec
         settle_call(parser, call_object_add(&parser->call, byte, out), out);
         return;
     }
-    bool separates_calls = parser->state == TAGGED_AFTER_CALL && (byte == ';' || byte == ',');
+    /* Models separate calls, and close one brace too many. */
+    bool trails_call =
+        parser->state == TAGGED_AFTER_CALL && (byte == ';' || byte == ',' || byte == '}');
     bool precedes_no_tag =
         parser->state == TAGGED_IN_ANSWER && reply_plan_calls(parser->plan) != CALLS_TAGGED;
-    if (separates_calls || (isspace((unsigned char)byte) && !precedes_no_tag)) {
+    if (trails_call || (isspace((unsigned char)byte) && !precedes_no_tag)) {
         hold_space(parser, byte);
         return;
     }
@@ -99,6 +101,10 @@ void tagged_parser_add_marker(struct tagged_parser *parser, enum marker_kind kin
                               struct pieces *out)
 {
     struct text tag = parser->plan->form->markers[kind].text;
+    if (kind == MARKER_PYTHON_TAG && parser->state == TAGGED_AT_START) {
+        parser->state = TAGGED_BEFORE_ANSWER;
+        return;
+    }
     if (parser->state == TAGGED_IN_CALL && !parser->call.is_in_string)
         settle_call(parser, call_object_end(&parser->call, false, out), out);
     if (kind == MARKER_THINK && parser->state == TAGGED_AT_START) {
@@ -134,8 +140,9 @@ void tagged_parser_finish(struct tagged_parser *parser, bool is_cut, struct piec
 enum section tagged_parser_section(const struct tagged_parser *parser)
 {
     if (parser->state == TAGGED_IN_REASONING) return SECTION_REASONING;
-    bool is_in_call = parser->state == TAGGED_BEFORE_CALL || parser->state == TAGGED_IN_CALL;
-    return is_in_call || parser->follows_tag ? SECTION_OTHER : SECTION_TEXT;
+    bool is_in_call = parser->state == TAGGED_IN_CALL;
+    return (is_in_call ? parser->call.draft.is_released : parser->follows_tag) ? SECTION_OTHER
+                                                                               : SECTION_TEXT;
 }
 
 bool tagged_parser_failed(const struct tagged_parser *parser)

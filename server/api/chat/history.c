@@ -1,5 +1,6 @@
 #include "server/api/chat/history.h"
 
+#include "model/chat/conversation.h"
 #include "server/api/json_writer.h"
 
 static const char FIELD[] = "messages";
@@ -8,25 +9,37 @@ static const json_t *text_of_part(const json_t *part)
 {
     if (json_is_string(part)) return part;
     if (has_type(part, "refusal")) return field(part, "refusal");
+    if (has_type(part, "tool_reference")) return field(part, "tool_name");
+    if (has_type(part, "document") && has_type(field(part, "source"), "text"))
+        return field(field(part, "source"), "data");
     bool is_text = has_type(part, "text") || has_type(part, "input_text") ||
                    has_type(part, "output_text") || has_type(part, "reasoning_text") ||
                    has_type(part, "summary_text") || !field(part, "type");
     return is_text ? field(part, "text") : NULL;
 }
 
-static bool join_parts(const json_t *content, const char *name, struct buffer *text,
-                       struct refusal *refusal)
+/* Refusing what a tool returned would end an agent's session, as it stays in the history. */
+static void write_stand_in(const json_t *part, struct buffer *text)
 {
-    if (content && !json_is_array(content))
-        return REFUSE(refusal, name, "content must be a string or a list of parts");
-    for (size_t i = 0; i < json_array_size(content); i++) {
-        const json_t *part = json_array_get(content, i), *string = text_of_part(part);
-        if (!json_is_string(string))
+    buffer_append_text(text, text_of("["));
+    buffer_append_text(text, json_text(field(part, "type")));
+    buffer_append_text(text, text_of(" left out: only text can be read]"));
+}
+
+static bool join_parts(const json_t *parts, bool is_from_tool, const char *name,
+                       struct buffer *text, struct refusal *refusal)
+{
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i), *string = text_of_part(part);
+        if (i > 0) buffer_append_text(text, text_of("\n"));
+        if (json_is_string(string))
+            buffer_append_text(text, json_text(string));
+        else if (is_from_tool && *type_of(part))
+            write_stand_in(part, text);
+        else
             return REFUSE(refusal, name,
                           "a part of type '%.32s' has no text, and only text is supported",
                           type_of(part));
-        if (i > 0) buffer_append_text(text, text_of("\n"));
-        buffer_append_text(text, json_text(string));
     }
     return !text->failed || REFUSE_NO_MEMORY(refusal);
 }
@@ -35,8 +48,10 @@ bool put_content(json_t *message, const char *key, const json_t *content, const 
                  struct refusal *refusal)
 {
     if (json_is_string(content)) return share_member(message, key, content, refusal);
+    if (content && !json_is_array(content))
+        return REFUSE(refusal, name, "content must be a string or a list of parts");
     struct buffer text = {0};
-    bool ok = join_parts(content, name, &text, refusal) &&
+    bool ok = join_parts(content, is_word(field(message, "role"), "tool"), name, &text, refusal) &&
               put_member(message, key, json_of_text(buffer_text(&text)), refusal);
     buffer_free(&text);
     return ok;
@@ -58,6 +73,9 @@ static bool read_call(const json_t *call, json_t *calls, json_t *names, struct r
     const json_t *id = field(call, "id"), *arguments = field(function, "arguments");
     if (!json_is_string(name) || (id && !json_is_string(id)))
         return REFUSE(refusal, FIELD, "a tool call needs strings as its id and function.name");
+    if (json_string_length(name) > MAX_FUNCTION_NAME_BYTES)
+        return REFUSE(refusal, FIELD, "a function's name may have at most %d bytes",
+                      MAX_FUNCTION_NAME_BYTES);
     json_t *text = !arguments                  ? json_string("")
                    : json_is_string(arguments) ? json_incref((json_t *)arguments)
                                                : json_spelled(arguments);

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
-enum { MAX_TOOLS = 1024, MAX_NAME_BYTES = 256 };
+#include "model/chat/conversation.h"
+
+enum { MAX_TOOLS = 1024 };
 
 /* A name goes into JSON and into harmony's headers as it is. */
 static bool is_valid_name(struct text name)
@@ -11,7 +13,7 @@ static bool is_valid_name(struct text name)
         unsigned char byte = name.data[i];
         if (isascii(byte) && (!isgraph(byte) || byte == '"' || byte == '\\')) return false;
     }
-    return name.length > 0 && name.length <= MAX_NAME_BYTES;
+    return name.length > 0 && name.length <= MAX_FUNCTION_NAME_BYTES;
 }
 
 static bool read_tool(const json_t *tool, json_t *functions, struct refusal *refusal)
@@ -22,7 +24,7 @@ static bool read_tool(const json_t *tool, json_t *functions, struct refusal *ref
     if (!is_valid_name(json_text(name)))
         return REFUSE(refusal, "tools",
                       "a function needs a name of 1 to %d bytes, with no space, quote or backslash",
-                      MAX_NAME_BYTES);
+                      MAX_FUNCTION_NAME_BYTES);
     const json_t *description = field(function, "description");
     const json_t *parameters = field(function, "parameters"), *strict = field(function, "strict");
     if ((description && !json_is_string(description)) ||

@@ -5,14 +5,17 @@
 #include "server/api/json_writer.h"
 #include "server/api/messages/messages.h"
 
+/* Some clients send thinking back only if it has a signature. Ours is not checked. */
+#define SIGNATURE "\"signature\":\"unsigned\""
+
 struct block_style {
-    const char *opening; /* of the block, up to its text */
-    const char *delta;   /* likewise of a delta */
+    const char *opening;     /* of the block, up to its text */
+    const char *delta_start; /* likewise of a delta */
 };
 
 static const struct block_style STYLES[] = {
     [PIECE_TEXT] = {"{\"type\":\"text\",\"text\":", "{\"type\":\"text_delta\",\"text\":"},
-    [PIECE_REASONING] = {"{\"type\":\"thinking\",\"signature\":\"\",\"thinking\":",
+    [PIECE_REASONING] = {"{\"type\":\"thinking\"," SIGNATURE ",\"thinking\":",
                          "{\"type\":\"thinking_delta\",\"thinking\":"},
     [PIECE_CALL] = {"{\"type\":\"tool_use\",", "{\"type\":\"input_json_delta\",\"partial_json\":"},
 };
@@ -21,13 +24,13 @@ struct messages_writer {
     struct writer base;
     struct buffer opening; /* of the message, up to its first block */
     struct buffer blocks;  /* of a reply that is not streamed */
-    /* The open block's text, in a reply that is not streamed. A call's input is always held until
-     * it is whole, since `input` can only be an object: one that was cut short has none. */
-    struct buffer held;
+    struct buffer text;    /* of the open block, in such a reply */
+    /* A call is held until it is whole, since its input can only be an object. */
+    struct buffer call_name, call_input;
     struct buffer stop; /* the members that say why the reply ended */
     uint32_t block_count;
     enum piece_kind open_kind;
-    bool has_started, has_open_block;
+    bool has_started, has_open_block, has_tool_use;
 };
 
 static struct messages_writer *writer_of(struct writer *base)
@@ -40,7 +43,9 @@ static void close_writer(struct writer *base)
     struct messages_writer *writer = writer_of(base);
     buffer_free(&writer->opening);
     buffer_free(&writer->blocks);
-    buffer_free(&writer->held);
+    buffer_free(&writer->text);
+    buffer_free(&writer->call_name);
+    buffer_free(&writer->call_input);
     buffer_free(&writer->stop);
     free(writer);
 }
@@ -104,7 +109,7 @@ static void start_stream(struct messages_writer *writer, const struct usage *usa
 static void stream_delta(const struct messages_writer *writer, struct text text, struct buffer *out)
 {
     begin_block_event(writer, "content_block_delta", out);
-    buffer_printf(out, ",\"delta\":%s", STYLES[writer->open_kind].delta);
+    buffer_printf(out, ",\"delta\":%s", STYLES[writer->open_kind].delta_start);
     write_json_string(out, text);
     write_json(out, "}");
     end_event(out);
@@ -112,24 +117,27 @@ static void stream_delta(const struct messages_writer *writer, struct text text,
 
 /* Blocks */
 
-static void close_block(struct messages_writer *writer, bool is_whole_call, struct buffer *out)
+static void close_block(struct messages_writer *writer, struct buffer *out)
 {
     if (!writer->has_open_block) return;
     writer->has_open_block = false;
-    struct text held = buffer_text(&writer->held);
-    if (writer->base.request->stream) {
-        if (is_whole_call) stream_delta(writer, held, out);
-        begin_block_event(writer, "content_block_stop", out);
-        end_event(out);
-    } else {
+    if (!writer->base.request->stream) {
         if (writer->open_kind == PIECE_CALL)
-            buffer_append_text(&writer->blocks, is_whole_call ? held : text_of("{}"));
+            write_spelled_json(&writer->blocks, &writer->text);
         else
-            write_json_string(&writer->blocks, held);
+            write_json_string(&writer->blocks, buffer_text(&writer->text));
         write_json(&writer->blocks, "}");
+        out->failed |= writer->text.failed;
+        buffer_free(&writer->text);
+        return;
     }
-    out->failed |= writer->held.failed;
-    buffer_free(&writer->held);
+    if (writer->open_kind == PIECE_REASONING) {
+        begin_block_event(writer, "content_block_delta", out);
+        write_json(out, ",\"delta\":{\"type\":\"signature_delta\"," SIGNATURE "}");
+        end_event(out);
+    }
+    begin_block_event(writer, "content_block_stop", out);
+    end_event(out);
 }
 
 /* Up to its text or input. */
@@ -146,7 +154,7 @@ static void write_block_opening(const struct messages_writer *writer, struct pie
 
 static void open_block(struct messages_writer *writer, struct piece piece, struct buffer *out)
 {
-    close_block(writer, false, out);
+    close_block(writer, out);
     writer->has_open_block = true;
     writer->open_kind = piece.kind;
     writer->block_count++;
@@ -161,32 +169,61 @@ static void open_block(struct messages_writer *writer, struct piece piece, struc
     end_event(out);
 }
 
+static void add_to_block(struct messages_writer *writer, struct text text, struct buffer *out)
+{
+    if (writer->base.request->stream)
+        stream_delta(writer, text, out);
+    else
+        buffer_append_text(&writer->text, text);
+}
+
+static void add_text(struct messages_writer *writer, struct piece piece, struct buffer *out)
+{
+    if (!writer->has_open_block || writer->open_kind != piece.kind) open_block(writer, piece, out);
+    add_to_block(writer, piece.text, out);
+}
+
+enum call_ending { CALL_IS_WHOLE, CALL_IS_CUT, CALL_IS_MALFORMED };
+
+static void end_call(struct messages_writer *writer, enum call_ending ending, struct buffer *out)
+{
+    out->failed |= writer->call_name.failed || writer->call_input.failed;
+    if (writer->call_name.length == 0) return;
+    struct text input = buffer_text(&writer->call_input);
+    if (ending == CALL_IS_MALFORMED) {
+        add_text(writer, (struct piece){PIECE_TEXT, input}, out);
+    } else {
+        open_block(writer, (struct piece){PIECE_CALL, buffer_text(&writer->call_name)}, out);
+        add_to_block(writer, ending == CALL_IS_WHOLE ? input : text_of("{}"), out);
+        close_block(writer, out);
+        writer->has_tool_use = true;
+    }
+    buffer_free(&writer->call_name);
+    buffer_free(&writer->call_input);
+}
+
 static void add_piece(struct messages_writer *writer, struct piece piece, struct buffer *out)
 {
-    bool streams = writer->base.request->stream;
-    if (piece.kind == PIECE_CALL) {
-        open_block(writer, piece, out);
-    } else if (piece.kind == PIECE_CALL_END) {
-        close_block(writer, true, out);
-    } else if (piece.kind == PIECE_ARGUMENTS) {
-        buffer_append_text(&writer->held, piece.text);
-        if (streams) stream_delta(writer, text_of(""), out); /* shows that the model is at work */
-    } else {
-        if (!writer->has_open_block || writer->open_kind != piece.kind)
-            open_block(writer, piece, out);
-        if (streams)
-            stream_delta(writer, piece.text, out);
-        else
-            buffer_append_text(&writer->held, piece.text);
+    if (piece.kind == PIECE_ARGUMENTS) {
+        buffer_append_text(&writer->call_input, piece.text);
+        if (!writer->base.request->stream) return;
+        begin_event("ping", out); /* the model is at work */
+        end_event(out);
+        return;
     }
+    end_call(writer, piece.kind == PIECE_CALL_END ? CALL_IS_WHOLE : CALL_IS_MALFORMED, out);
+    if (piece.kind == PIECE_CALL)
+        buffer_append_text(&writer->call_name, piece.text);
+    else if (piece.kind != PIECE_CALL_END)
+        add_text(writer, piece, out);
 }
 
 static void note_stop(struct messages_writer *writer, const struct output_event *event)
 {
-    bool has_sequence = event->stop_string.length > 0 && !event->ends_in_calls;
+    bool has_sequence = event->stop_string.length > 0 && !writer->has_tool_use;
     buffer_printf(&writer->stop, "\"stop_reason\":\"%s\",\"stop_sequence\":",
                   event->finish == FINISH_LENGTH ? "max_tokens"
-                  : event->ends_in_calls         ? "tool_use"
+                  : writer->has_tool_use         ? "tool_use"
                   : has_sequence                 ? "stop_sequence"
                                                  : "end_turn");
     if (has_sequence)
@@ -202,14 +239,18 @@ static void write_event(struct writer *base, const struct output_event *event,
     if (base->request->stream && !writer->has_started) start_stream(writer, usage, out);
     for (size_t i = 0; i < pieces_count(event->pieces); i++)
         add_piece(writer, pieces_get(event->pieces, i), out);
-    if (event->finish != FINISH_NONE) note_stop(writer, event);
-    base->kept_bytes = sizeof *writer + writer->blocks.length + writer->held.length;
+    if (event->finish != FINISH_NONE) {
+        end_call(writer, event->finish == FINISH_LENGTH ? CALL_IS_CUT : CALL_IS_MALFORMED, out);
+        note_stop(writer, event);
+    }
+    base->kept_bytes =
+        sizeof *writer + writer->blocks.length + writer->text.length + writer->call_input.length;
 }
 
 static void write_end(struct writer *base, const struct usage *usage, struct buffer *out)
 {
     struct messages_writer *writer = writer_of(base);
-    close_block(writer, false, out);
+    close_block(writer, out);
     if (!base->request->stream) {
         write_spelled_json(out, &writer->opening);
         write_spelled_json(out, &writer->blocks);

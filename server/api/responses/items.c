@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "model/json_parse.h"
 #include "server/api/json_writer.h"
 #include "server/api/responses/tools.h"
 
@@ -157,7 +158,7 @@ static void stream_delta(struct items *items, struct text text, struct buffer *o
 /* Turns a custom tool's arguments into its text. They stay as they are if they do not hold one. */
 static void unwrap_custom_input(struct items *items)
 {
-    json_t *arguments = json_loadb(items->text.data, items->text.length, JSON_ALLOW_NUL, NULL);
+    json_t *arguments = json_parse(buffer_text(&items->text), &(json_error_t){0});
     const json_t *input = field(arguments, CUSTOM_TOOL_PARAMETER);
     if (json_is_string(input)) {
         items->text.length = 0;

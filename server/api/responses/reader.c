@@ -39,6 +39,10 @@ static bool add_input_item(struct translation *translation, const json_t *item)
     if (has_type(item, "function_call_output") || has_type(item, "custom_tool_call_output"))
         return translation_add_result(translation, field(item, "call_id"), field(item, "output"));
     if (has_type(item, "web_search_call")) return true; /* it holds no results */
+    if (has_type(item, "item_reference"))
+        return REFUSE(
+            translation->refusal, "input",
+            "an item_reference is not supported, as nothing is stored: set store to false");
     return REFUSE(translation->refusal, "input", "an item of the type '%.32s' is not supported",
                   type_of(item));
 }

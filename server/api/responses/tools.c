@@ -1,10 +1,15 @@
 #include "server/api/responses/tools.h"
 
+#include "model/chat/conversation.h"
+
 json_t *function_name_of(const json_t *item, const json_t *namespace)
 {
     const json_t *name = field(item, "name");
     if (json_string_length(namespace) == 0 || !json_is_string(name))
         return json_incref((json_t *)name);
+    /* One that is refused anyway is not copied for each of its tools. */
+    if (json_string_length(namespace) > MAX_FUNCTION_NAME_BYTES)
+        return json_incref((json_t *)namespace);
     return json_sprintf("%s__%s", json_string_value(namespace), json_string_value(name));
 }
 
@@ -43,9 +48,10 @@ static bool add_tool(struct translation *translation, const json_t *tool, const 
 static bool add_namespace(struct translation *translation, const json_t *namespace, json_t *origins)
 {
     const json_t *name = field(namespace, "name"), *tools = field(namespace, "tools");
-    if (!json_is_string(name) || !json_is_array(tools))
+    if (!json_is_string(name) || json_string_length(name) > MAX_FUNCTION_NAME_BYTES ||
+        !json_is_array(tools))
         return REFUSE(translation->refusal, "tools",
-                      "a namespace needs a name and a list of tools");
+                      "a namespace needs a short name and a list of tools");
     for (size_t i = 0; i < json_array_size(tools); i++)
         if (!add_tool(translation, json_array_get(tools, i), name, origins)) return false;
     return true;

@@ -11,9 +11,8 @@
 #include "tests/fuzz/json_input.h"
 
 #define CONFIG                                                                                     \
-    "{\"model_type\": \"llama\", \"vocab_size\": 320, \"num_hidden_layers\": 1, \"hidden_size\": " \
-    "8,"                                                                                           \
-    " \"intermediate_size\": 8, \"num_attention_heads\": 1, \"eos_token_id\": 304}"
+    "{\"model_type\": \"llama\", \"vocab_size\": 320, \"eos_token_id\": 304, \"hidden_size\": 8,"  \
+    " \"intermediate_size\": 8, \"num_attention_heads\": 1, \"num_hidden_layers\": 1}"
 
 /* A way to write a prompt. The tokenizer is tiny-llama's, with other added tokens. */
 struct form {

@@ -21,7 +21,7 @@ static bool are_equal(struct work *work, const json_t *a, const json_t *b)
         const json_t *other = json_object_getn(b, name.data, name.length);
         if (!are_equal(work, json_object_iter_value(cursor), other)) return false;
     }
-    return text_equal(string_text(a), string_text(b));
+    return text_equal(json_text(a), json_text(b));
 }
 
 /* `origin` is NULL, or an enum that is known to have the value. */
@@ -92,7 +92,7 @@ static bool string_fits(struct reader *reader, uint32_t term, const json_t *valu
     return string.node != NO_ID && work_spend(reader->work, 2 * json_string_length(value)) &&
            string_rule_accepts(
                &ELEMENTS(struct string_rule, reader->builder->strings)[string.index],
-               string_text(value));
+               json_text(value));
 }
 
 static bool array_fits(struct reader *reader, uint32_t term, const json_t *value)

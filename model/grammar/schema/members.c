@@ -58,10 +58,10 @@ static uint32_t add_named_properties(struct object_reader *self)
     for (uint32_t i = 0; i < term_size(reader, self->term) && !reader_failed(reader); i++) {
         const json_t *required = term_keyword(reader, self->term, i, "required");
         for (size_t j = 0; j < json_array_size(required); j++)
-            add_property(self, string_text(json_array_get(required, j)), true);
+            add_property(self, json_text(json_array_get(required, j)), true);
         /* Pydantic does not require a tag that has a default, but only the tag makes oneOf hold. */
         const json_t *tag = schema_discriminator(term_schema(reader, self->term, i));
-        if (tag) add_property(self, string_text(tag), true);
+        if (tag) add_property(self, json_text(tag), true);
     }
     return declared_count;
 }
@@ -98,7 +98,7 @@ static uint32_t add_listed_names(struct object_reader *self)
         }
         for (uint32_t j = 0; j < ELEMENT_COUNT(json_t *, values); j++) {
             const json_t *name = ELEMENTS(const json_t *, values)[j];
-            if (json_is_string(name)) add_property(self, string_text(name), false);
+            if (json_is_string(name)) add_property(self, json_text(name), false);
         }
         buffer_free(&values);
     }

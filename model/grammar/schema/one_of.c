@@ -10,7 +10,7 @@ static bool is_surely_empty(struct reader *reader, uint32_t choice, const json_t
 static bool is_property_impossible(struct reader *reader, uint32_t term, const json_t *name,
                                    int depth)
 {
-    return is_surely_empty(reader, term_property(reader, term, string_text(name)), NULL, depth - 1);
+    return is_surely_empty(reader, term_property(reader, term, json_text(name)), NULL, depth - 1);
 }
 
 static bool has_no_objects(struct reader *reader, uint32_t term, const json_t *tag, int depth)

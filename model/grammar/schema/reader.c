@@ -102,7 +102,7 @@ static const json_t *take_step(const json_t *value, const char *step)
 
 const json_t *reader_follow(struct reader *reader, const json_t *schema)
 {
-    struct text reference = string_text(json_object_get(schema, "$ref"));
+    struct text reference = json_text(json_object_get(schema, "$ref"));
     const char *at = reference.data;
     if (at[0] != '#' || (at[1] && at[1] != '/')) {
         reader_fail(reader, schema, "$ref \"%.80s\" is not supported: it must start with #/", at);

@@ -5,6 +5,7 @@
  * The first failure sticks. After it, calls give harmless results such as CHOICE_NOTHING. */
 #pragma once
 
+#include "base/json_text.h"
 #include "model/grammar/graph.h"
 
 enum { CHOICE_NOTHING, CHOICE_ANYTHING };
@@ -42,12 +43,7 @@ static inline bool reader_failed(const struct reader *reader)
     return reader->has_error || work_failed(reader->work);
 }
 
-static inline struct text string_text(const json_t *string)
-{
-    return (struct text){json_string_value(string), json_string_length(string)};
-}
-
-/* The same for objects that are const, which jansson's iterators do not take. */
+/* For objects that are const, which jansson's iterators do not take. */
 #define FOR_EACH_MEMBER(object, cursor)                                                            \
     for (void *(cursor) = json_object_iter((json_t *)(object)); (cursor);                          \
          (cursor) = json_object_iter_next((json_t *)(object), cursor))

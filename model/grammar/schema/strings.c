@@ -36,12 +36,12 @@ struct string_demands demands_of_term(struct reader *reader, uint32_t term)
         const json_t *schema = term_schema(reader, term, i);
         const json_t *pattern = term_keyword(reader, term, i, "pattern");
         const json_t *name = term_keyword(reader, term, i, "format");
-        const struct format *format = name ? format_find(string_text(name)) : NULL;
-        if (pattern) add_pattern(reader, &demands, string_text(pattern), format, schema);
+        const struct format *format = name ? format_find(json_text(name)) : NULL;
+        if (pattern) add_pattern(reader, &demands, json_text(pattern), format, schema);
         if (format) {
             demands_add(reader, &demands, DEMAND_PATTERN, text_of(format->pattern), schema);
             demands.length.high = MIN(demands.length.high, format->longest);
-        } else if (name && !(pattern && format_is_label(string_text(name)))) {
+        } else if (name && !(pattern && format_is_label(json_text(name)))) {
             reader_fail(reader, schema, "format \"%.80s\" is not supported",
                         json_string_value(name));
         }

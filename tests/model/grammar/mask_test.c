@@ -7,6 +7,10 @@ enum { WALKS = 4, WALK_TOKENS = 40 };
 
 static const char *const schemas[] = {
     "{}",
+    "{'type': 'array', 'minItems': 9, 'items': {'type': 'string', 'pattern': '^[^@]*$',"
+    " 'maxLength': 14}}",
+    "{'type': 'array', 'minItems': 9, 'items': {'type': 'string', 'pattern': 'ab$',"
+    " 'minLength': 3, 'maxLength': 20}}",
     "{'type': 'string', 'pattern': '[a-m].{7}$', 'minLength': 200}", /* overflows the states */
     "{'type': 'string', 'pattern': '^[^@ ]+@[^@]+ ab$', 'minLength': 9, 'maxLength': 70}",
     "{'type': 'array', 'minItems': 9, 'items': {'anyOf': [{'const': 'a'}, {'const': 'a, '},"

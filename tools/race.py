@@ -20,6 +20,7 @@ from typing import Any
 
 from race_rows import ROWS, Row
 from race_servers import SERVED_NAME, Entrant, RaceError, Setup, entrants_from
+from sluice_server import environment
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Outcome:
     longest_pause_ms: float | None = None
     cached_percent: float | None = None
     error: str = ""
+    seed: int | None = None  # of the race, as --seed takes it
+    threads: int | None = None
 
 
 Results = dict[str, dict[str, Outcome]]  # by the row's title and the server's name
@@ -55,10 +58,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="*", metavar="NAME", help="run these servers, and keep the others' results")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--time-limit", type=float, default=300, metavar="SECONDS", help="for one run of a peer")
-    add("--results", type=Path, default=Path("build/race.json"), help="updated after each run")
+    add("--results", type=Path, help="updated after each run")
     add("--seed", type=int, default=int.from_bytes(os.urandom(3), "little"))
     add("--smoke", action="store_true", help="tiny loads, to see that everything starts")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    arguments.results = arguments.results or Path(
+        "build/race-smoke.json" if arguments.smoke else "build/race.json"
+    )
+    return arguments
 
 
 def bench(binary: Path, url: str, setup: Setup, seed: int, limit_s: float | None) -> dict[str, Any]:
@@ -80,8 +87,9 @@ def bench(binary: Path, url: str, setup: Setup, seed: int, limit_s: float | None
         path = Path(folder, "result.json")
         command = [str(binary), "bench", "--disable-tqdm", "--save-detailed"]
         command += [f"--result-filename={path}", *(f"--{k}={v}" for k, v in options.items())]
+        variables = environment({"OPENAI_API_KEY": ""})  # a user's own key is not for the peers
         with subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=variables
         ) as client:
             try:
                 complaint = client.communicate(timeout=limit_s)[1]
@@ -133,6 +141,16 @@ def spell_pause(outcome: Outcome) -> str:
     return "-" if outcome.longest_pause_ms is None else f"{outcome.longest_pause_ms:,.0f}"
 
 
+def list_doubts(ours: Outcome, peers: list[Outcome]) -> list[str]:
+    """Why a ratio of these runs is no fair result."""
+    doubts = {
+        "a peer failed": any(peer.tokens_per_s is None for peer in peers),
+        "seeds differ": any(peer.seed != ours.seed for peer in peers),
+        "threads differ": any(peer.threads != ours.threads for peer in peers),
+    }
+    return [doubt for doubt, applies in doubts.items() if applies]
+
+
 def compare(outcomes: dict[str, Outcome]) -> list[str]:
     """The ratio to the best peer, and the longest pause of both. A peer that ran out of time
     counts at its bound, so the ratio is never too high."""
@@ -142,6 +160,8 @@ def compare(outcomes: dict[str, Outcome]) -> list[str]:
     if not ours.tokens_per_s or not best.tokens_per_s:
         return ["", ""]
     ratio = f"{'over ' * best.is_upper_bound}{ours.tokens_per_s / best.tokens_per_s:.2f}x"
+    if doubts := list_doubts(ours, peers):
+        ratio += f" ({', '.join(doubts)})"
     return [ratio, f"{spell_pause(ours)} against {spell_pause(best)}"]
 
 
@@ -171,6 +191,7 @@ def main() -> None:
         row = ROWS[number - 1].shrunk() if arguments.smoke else ROWS[number - 1]
         for entrant in entrants:
             outcome = race(entrant, row, arguments.seed + 2 * number, arguments)
+            outcome = replace(outcome, seed=arguments.seed, threads=arguments.threads)
             results.setdefault(row.title, {})[entrant.name] = outcome
             arguments.results.write_text(json.dumps(results, default=asdict, indent=2) + "\n")
             print(

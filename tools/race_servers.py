@@ -69,7 +69,7 @@ def llama_command(binary: str, flags: list[str], setup: Setup, port: int) -> lis
     slots = min(row.clients, SLOTS_FOR_A_SHARED_PREFIX) if row.shared else row.clients
     command = [binary, "--model", setup.gguf, "--host", HOST, "--port", port]
     command += ["--threads", setup.threads, "--threads-http", row.clients + 2]
-    return [*command, "--parallel", slots, "--ctx-size", setup.context * row.clients, *flags]
+    return [*command, "--parallel", slots, "--ctx-size", setup.context * slots, *flags]
 
 
 def other_command(template: str, setup: Setup, port: int) -> list[object]:
@@ -149,6 +149,8 @@ def entrants_from(arguments: argparse.Namespace) -> list[Entrant]:
         is_url = source.startswith("http://")
         entrants.append(Entrant(name, source if is_url else partial(other_command, source)))
     names = [entrant.name for entrant in entrants]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise RaceError(f"more than one server is named {min(repeated)}")
     if not set(arguments.only or []) <= set(names):
         raise RaceError(f"--only takes some of: {' '.join(names)}")
     return [e for e in entrants if arguments.only is None or e.name in arguments.only]

@@ -155,10 +155,13 @@ static bool read_foreign_flag(const struct command *command, void *options, cons
                               char *const **cursor, struct error *error)
 {
     struct text written = {argument, strcspn(argument, "=")};
+    char whole[MAX_NAME_BYTES]; /* "-cc" for "-cc.mode=3", which sets a part of it */
+    snprintf(whole, sizeof whole, "%.*s", (int)strcspn(argument, "."), argument);
     for (const struct foreign_flag *flag = command->foreign_flags; flag && flag->name; flag++) {
         struct option_spec spec = {.name = flag->name, .kind = flag->kind};
-        bool is_short = flag->short_name && text_equal(written, text_of(flag->short_name));
-        if (!is_short && !names_option(argument, &spec)) continue;
+        bool is_short = flag->short_name && text_equal((struct text){whole, strcspn(whole, "=")},
+                                                       text_of(flag->short_name));
+        if (!is_short && !names_option(whole, &spec)) continue;
         struct name_list *accepted = (void *)((char *)options + command->foreign_names_offset);
         if (check_foreign_value(flag, take_value(&spec, argument, cursor), error))
             return name_list_has(accepted, text_of(flag->name)) ||

@@ -73,3 +73,8 @@ def test_a_seed_for_the_server_repeats_a_series_of_unseeded_requests(binary, tin
     assert first_id != other_id
     assert texts != series("--seed=1")[0]
     assert series()[0] != series()[0]
+
+
+def test_a_dotted_flag_counts_as_the_whole(binary):
+    assert "name a model" in usage_error(binary, "-cc.mode=3", "--limit-mm-per-prompt.image", "0")
+    assert "speculative decoding" in usage_error(binary, "--speculative-config.method=ngram")

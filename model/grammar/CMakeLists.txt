@@ -7,4 +7,4 @@ add_library(sluice_grammar STATIC char_dfa.c grammar.c graph.c interner.c json_n
             schema/formats.c schema/keywords.c schema/members.c schema/one_of.c schema/reader.c
             schema/scalars.c schema/strings.c schema/term.c)
 target_link_libraries(sluice_grammar PUBLIC sluice_tokenizer PkgConfig::JANSSON
-                      PRIVATE PkgConfig::GRAMMAR_LIBRARIES m)
+                      PRIVATE sluice_json_file PkgConfig::GRAMMAR_LIBRARIES m)

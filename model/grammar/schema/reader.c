@@ -1,8 +1,9 @@
 #include "model/grammar/schema/reader.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "model/json_pointer.h"
 
 enum { LONGEST_PLACE = 200 };
 
@@ -74,46 +75,19 @@ void reader_fail(struct reader *reader, const json_t *schema, const char *format
     buffer_free(&place);
 }
 
-/* Reads one step of a JSON pointer in a URI's fragment, and returns where the next starts. */
-static const char *read_step(struct reader *reader, const char *at, struct buffer *step)
-{
-    step->length = 0;
-    for (at++; *at && *at != '/'; at++) {
-        char byte = *at;
-        if (byte == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
-            byte = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        } else if (byte == '~' && (at[1] == '0' || at[1] == '1')) {
-            byte = *++at == '0' ? '~' : '/';
-        }
-        work_append(reader->work, step, &byte, 1);
-    }
-    work_append(reader->work, step, "", 1);
-    return at;
-}
-
-static const json_t *take_step(const json_t *value, const char *step)
-{
-    if (!json_is_array(value)) return json_object_get(value, step);
-    char *end;
-    size_t index = strtoul(step, &end, 10);
-    return isdigit((uint8_t)*step) && !*end ? json_array_get(value, index) : NULL;
-}
-
 const json_t *reader_follow(struct reader *reader, const json_t *schema)
 {
     struct text reference = json_text(json_object_get(schema, "$ref"));
     const char *at = reference.data;
-    if (at[0] != '#' || (at[1] && at[1] != '/')) {
+    if (!json_pointer_is_local(at)) {
         reader_fail(reader, schema, "$ref \"%.80s\" is not supported: it must start with #/", at);
         return NULL;
     }
     reader->has_references = true;
-    const json_t *target = work_spend(reader->work, reference.length) ? reader->root : NULL;
-    for (at++; *at && target;) {
-        at = read_step(reader, at, &reader->scratch);
-        target = reader_failed(reader) ? NULL : take_step(target, reader->scratch.data);
-    }
+    const json_t *target = work_spend(reader->work, reference.length)
+                               ? json_pointer_follow(reader->root, at, &reader->scratch)
+                               : NULL;
+    reader->work->lacks_memory |= reader->scratch.failed;
     if (json_is_object(target) || json_is_boolean(target)) return target;
     reader_fail(reader, schema, "$ref \"%.80s\" points to no schema", reference.data);
     return NULL;

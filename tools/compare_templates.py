@@ -5,6 +5,7 @@ python tools/compare_templates.py FOLDER --binary path/to/sluice
 
 import argparse
 import copy
+import itertools
 import json
 import os
 import re
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from sluice_server import RequestError, Server, serve
-from template_cases import CASES, Case, Message
+from template_cases import CALL_CASE, CASES, Case, Message, assistant, joined, user
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.utils.chat_template_utils import render_jinja_template
 
@@ -55,6 +56,33 @@ def with_null_content(messages: list[Message]) -> list[Message]:
     return [m | {"content": m["content"] or None} if "tool_calls" in m else m for m in messages]
 
 
+def with_calls_as_text(messages: list[Message], are_tagged: bool) -> list[Message]:
+    def write(name: str, arguments: str) -> str:
+        if are_tagged:
+            return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
+        return f'{{"name": "{name}", "parameters": {arguments}}}'
+
+    def rewrite(message: Message) -> Message:
+        calls = [write(**call["function"]) for call in message["tool_calls"]]
+        return assistant("\n".join(filter(None, [message["content"], *calls])))
+
+    return [rewrite(m) if "tool_calls" in m else m for m in messages]
+
+
+def with_results_as_user(messages: list[Message]) -> list[Message]:
+    return [user(m["content"]) if m["role"] == "tool" else m for m in messages]
+
+
+def with_turns_joined(messages: list[Message]) -> list[Message]:
+    turns = []
+    for role, group in itertools.groupby(messages, lambda message: message["role"]):
+        run = list(group)
+        if role in ("user", "assistant") and not any("tool_calls" in m for m in run):
+            run = [run[0] | {"content": joined(*(m["content"] for m in run))}]
+        turns += run
+    return turns
+
+
 def holds_in_order(prompt: str, marks: list[str]) -> bool:
     return re.search(".*".join(map(re.escape, marks)), prompt, re.DOTALL) is not None
 
@@ -83,12 +111,26 @@ class Reference:
             return None
         return rendered[0][0]
 
+    def renderings(self, case: Case, messages: list[Message]) -> Iterator[str | None]:
+        yield self.render(case, with_parsed_arguments(messages))
+        yield self.render(case, messages)
+        yield self.render(case, with_null_content(messages))
+
+    def shows_calls(self) -> bool:
+        prompts = self.renderings(CALL_CASE, CALL_CASE.messages)
+        return any(holds_in_order(prompt or "", CALL_CASE.marks[0]) for prompt in prompts)
+
     def prompts(self, case: Case) -> Iterator[str | None]:
         """The usual rendering, then those of each reshaping."""
-        for messages in [case.messages, *case.fallbacks]:
-            yield self.render(case, with_parsed_arguments(messages))
-            yield self.render(case, messages)
-            yield self.render(case, with_null_content(messages))
+        shapes = [case.messages, *case.fallbacks]
+        if case.tools and not self.shows_calls():
+            as_text = [
+                with_calls_as_text(shape, "<tool_call>" in self.template) for shape in shapes
+            ]
+            shapes = [case.messages, *as_text, *map(with_results_as_user, as_text)]
+        for messages in shapes:
+            yield from self.renderings(case, messages)
+            yield from self.renderings(case, with_turns_joined(messages))
 
     def expect(self, case: Case) -> tuple[str | None, str]:
         """The prompt, and how it came about. The conversation is reshaped only if that keeps what

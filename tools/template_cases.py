@@ -78,7 +78,7 @@ FIRST_CALL = call(1, "weather", town="Tromsø", days=2)
 SECOND_CALL = call(
     2, "book", stops=["Bergen", 'O"x\n'], budget=0.1, guest={"age": None}, quiet=True
 )
-FIRST_RESULT, SECOND_RESULT = result(FIRST_CALL, '{"rain": "é\\n"}'), result(SECOND_CALL, "42")
+FIRST_RESULT, SECOND_RESULT = result(FIRST_CALL, '{"fog": "é\\n"}'), result(SECOND_CALL, "42")
 FIRST_STEP = [assistant("", tool_calls=[FIRST_CALL]), FIRST_RESULT]
 SECOND_STEP = [assistant("", tool_calls=[SECOND_CALL]), SECOND_RESULT]
 THOUGHT_STEP = [assistant("", tool_calls=[FIRST_CALL], reasoning_content="I ask."), FIRST_RESULT]
@@ -100,7 +100,9 @@ PLAIN_CASES = [
     Case("one turn", [ASK]),
     Case("odd text", [user(ODD_TEXT), assistant(ODD_TEXT), user(ODD_TEXT)]),
     Case("no reply asked", [ASK, REPLY], add_generation_prompt=False),
-    Case("two users in a row", [ASK, ASK_AGAIN]),
+    Case("two users in a row", [ASK, ASK_AGAIN], marks=[[QUESTION, FOLLOW_UP]]),
+    Case("two replies in a row", [ASK, assistant("Hm."), REPLY, ASK_AGAIN], marks=[[ANSWER]]),
+    Case("reply first", [REPLY, ASK], fallbacks=[[user(""), REPLY, ASK]]),
     Case("reasoning", [ASK, THOUGHT_REPLY, ASK_AGAIN]),
     Case("reasoning last", [ASK, THOUGHT_REPLY], add_generation_prompt=False),
     Case("inline reasoning", [ASK, assistant("<think>\nHm.\n</think>\n\nDry."), ASK_AGAIN]),
@@ -110,6 +112,7 @@ PLAIN_CASES = [
 
 SYSTEM_CASES = [
     under_rule("system", []),
+    Case("system alone", [system(RULE)], marks=[[RULE]], fallbacks=[[user(RULE)]]),
     under_rule("system and history", [REPLY, ASK_AGAIN]),
     Case(
         "two system turns",
@@ -168,7 +171,21 @@ TOOL_CASES = [
             ],
         ],
     ),
+    Case(
+        "user after a result",
+        [ASK, *FIRST_STEP, ASK_AGAIN],
+        TOOLS,
+        marks=[["Tromsø"], [FOLLOW_UP]],
+        fallbacks=[
+            [ASK, FIRST_STEP[0], result(FIRST_CALL, joined(FIRST_RESULT["content"], FOLLOW_UP))]
+        ],
+    ),
     under_rule("system and call", FIRST_STEP, tools=TOOLS, marks=[["Tromsø"]]),
 ]
 
+for tool_case in TOOL_CASES:
+    if FIRST_RESULT in tool_case.messages:
+        tool_case.marks.append(["fog"])
+
+CALL_CASE = next(case for case in TOOL_CASES if case.name == "call")
 CASES = PLAIN_CASES + SYSTEM_CASES + TOOL_CASES

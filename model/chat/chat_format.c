@@ -6,6 +6,7 @@
 #include "model/chat/harmony_tokens.h"
 #include "model/chat/template_files.h"
 #include "model/chat/template_probes.h"
+#include "model/chat/turn_markers.h"
 
 struct chat_format {
     struct template_files files;
@@ -13,27 +14,29 @@ struct chat_format {
     struct chat_template templates[2]; /* by whether the conversation has tools */
 };
 
-static bool compile(struct chat_format *format, bool has_tools, struct error *error)
+static bool compile(struct chat_format *format, bool has_tools, struct tokenizer *tokenizer,
+                    struct error *error)
 {
     struct text source = chat_format_source(format, has_tools);
     struct chat_template *template = &format->templates[has_tools];
     if (source.length == 0) return true;
     if (chat_template_compile(template, source, format->files.special_tokens, error))
-        return template_find_quirks(template, source, has_tools, error);
+        return template_find_quirks(template, source, has_tools, error) &&
+               turn_markers_reserve(template, tokenizer, error);
     error_prefix(error, has_tools ? "the chat template for tools" : "the chat template");
     return false;
 }
 
 static bool read_format(struct chat_format *format, const char *folder, const char *template,
-                        const struct tokenizer *tokenizer, struct error *error)
+                        struct tokenizer *tokenizer, struct error *error)
 {
     format->is_harmony = !template && harmony_is_spoken(tokenizer);
     return template_files_read(&format->files, folder, template, error) &&
-           compile(format, false, error) && compile(format, true, error);
+           compile(format, false, tokenizer, error) && compile(format, true, tokenizer, error);
 }
 
 struct chat_format *chat_format_load(const char *folder, const char *template,
-                                     const struct tokenizer *tokenizer, struct error *error)
+                                     struct tokenizer *tokenizer, struct error *error)
 {
     struct chat_format *format = calloc(1, sizeof *format);
     if (format ? read_format(format, folder, template, tokenizer, error) : FAIL_NO_MEMORY(error))
@@ -82,6 +85,12 @@ enum render_result chat_format_render(const struct chat_format *format,
                                       const struct conversation *conversation, size_t max_bytes,
                                       struct marked_text *out, struct error *error)
 {
+    const json_t *messages = conversation->messages;
+    if (conversation->ending == PROMPT_CONTINUES_LAST_MESSAGE &&
+        json_object_get(json_array_get(messages, json_array_size(messages) - 1), "tool_calls")) {
+        error_set(error, "the last message cannot be continued, because it has tool calls");
+        return RENDER_REFUSED;
+    }
     if (format->is_harmony) return render_harmony(conversation, max_bytes, out, error);
     const struct chat_template *template = &format->templates[conversation->tools != NULL];
     if (template->jinja) return chat_template_render(template, conversation, max_bytes, out, error);

@@ -9,9 +9,10 @@
 struct chat_format;
 
 /* `template` is NULL, or takes the place of the model's own format: a file's path, or Jinja itself.
- * A model with no template loads, and fails to render. */
+ * A model with no template loads, and fails to render. The tokens that frame the template's turns
+ * are reserved in `tokenizer`, which no other thread may be using yet. */
 struct chat_format *chat_format_load(const char *folder, const char *template,
-                                     const struct tokenizer *tokenizer, struct error *error);
+                                     struct tokenizer *tokenizer, struct error *error);
 void chat_format_free(struct chat_format *format);
 
 /* The Jinja that renders a conversation with or without tools; empty for harmony, and if there is

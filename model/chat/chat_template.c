@@ -61,10 +61,10 @@ static bool set_effort(json_t *variables, const char *effort)
 }
 
 /* NULL when memory runs out. */
-static json_t *make_variables(const struct chat_template *template,
+static json_t *make_variables(const struct chat_template *template, unsigned quirks,
                               const struct conversation *conversation)
 {
-    json_t *messages = template_messages(conversation->messages, template->quirks, template->roles);
+    json_t *messages = template_messages(conversation->messages, quirks, template->roles);
     json_t *last = json_array_get(messages, json_array_size(messages) - 1);
     json_t *variables =
         json_pack("{so sO? sn sb}", "messages", messages, "tools", conversation->tools, "documents",
@@ -108,13 +108,11 @@ static bool cut_at_tag(const json_t *messages, struct marked_text *out, size_t s
     return true;
 }
 
-enum render_result chat_template_render(const struct chat_template *template,
-                                        const struct conversation *conversation, size_t max_bytes,
-                                        struct marked_text *out, struct error *error)
+static enum render_result render(const struct chat_template *template, unsigned quirks,
+                                 const struct conversation *conversation, size_t max_bytes,
+                                 struct marked_text *out, struct error *error)
 {
-    if (!check_variables(template, (json_t *)conversation->template_variables, error))
-        return RENDER_REFUSED;
-    json_t *variables = make_variables(template, conversation);
+    json_t *variables = make_variables(template, quirks, conversation);
     if (!variables) {
         (void)FAIL_NO_MEMORY(error);
         return RENDER_NO_MEMORY;
@@ -135,4 +133,20 @@ enum render_result chat_template_render(const struct chat_template *template,
     bool ok = conversation->ending != PROMPT_CONTINUES_LAST_MESSAGE ||
               cut_at_tag(conversation->messages, out, start, error);
     return ok ? RENDER_OK : RENDER_REFUSED;
+}
+
+/* Templates differ in which turns must alternate, so they are joined only after a refusal. */
+enum render_result chat_template_render(const struct chat_template *template,
+                                        const struct conversation *conversation, size_t max_bytes,
+                                        struct marked_text *out, struct error *error)
+{
+    if (!check_variables(template, (json_t *)conversation->template_variables, error))
+        return RENDER_REFUSED;
+    size_t start = out->bytes.length;
+    unsigned quirks = template->quirks;
+    enum render_result result =
+        render(template, quirks & ~QUIRK_TURNS_ALTERNATE, conversation, max_bytes, out, error);
+    if (result != RENDER_REFUSED || !(quirks & QUIRK_TURNS_ALTERNATE)) return result;
+    marked_text_cut(out, start);
+    return render(template, quirks, conversation, max_bytes, out, error);
 }

@@ -13,26 +13,40 @@
 struct prompt {
     const struct conversation *conversation;
     struct marked_text *out;
-    size_t max_bytes;
-    size_t content_end;  /* where the content of the latest message ends in `out` */
-    const json_t *calls; /* of the latest assistant's message */
-    size_t result_count; /* since then */
+    size_t start, max_bytes; /* of the prompt in `out` */
+    size_t content_end;      /* where the content of the latest message ends in `out` */
+    const json_t *calls;     /* of the latest assistant's message */
+    size_t result_count;     /* since then */
 };
+
+static bool has_room(const struct prompt *prompt)
+{
+    return prompt->out->bytes.length - prompt->start <= prompt->max_bytes &&
+           !marked_text_failed(prompt->out);
+}
+
+static void append(struct prompt *prompt, struct text text, bool is_quoted)
+{
+    if (!has_room(prompt)) return;
+    size_t room = prompt->max_bytes - (prompt->out->bytes.length - prompt->start);
+    if (text.length > room) text.length = room + 1;
+    marked_text_append(prompt->out, text, is_quoted);
+}
 
 static void put(struct prompt *prompt, const char *string)
 {
-    marked_text_append(prompt->out, text_of(string), false);
+    append(prompt, text_of(string), false);
 }
 
 static void quote(struct prompt *prompt, struct text text)
 {
-    marked_text_append(prompt->out, text, true);
+    append(prompt, text, true);
 }
 
 /* White space would end the name, and let the rest pass for another field of the header. */
 static void quote_name(struct prompt *prompt, struct text name)
 {
-    for (size_t i = 0; i < name.length; i++)
+    for (size_t i = 0; i < name.length && has_room(prompt); i++)
         quote(prompt, isspace((unsigned char)name.data[i]) ? text_of("_")
                                                            : (struct text){name.data + i, 1});
 }
@@ -206,11 +220,13 @@ static size_t running_turn_start(const struct conversation *conversation)
     return start;
 }
 
-static void put_turns(struct prompt *prompt, size_t first)
+/* Says whether it came to the last message. */
+static bool put_turns(struct prompt *prompt, size_t first)
 {
     const json_t *messages = prompt->conversation->messages;
     size_t running_start = running_turn_start(prompt->conversation);
     for (size_t i = first; i < json_array_size(messages); i++) {
+        if (!has_room(prompt)) return false;
         const json_t *message = json_array_get(messages, i);
         if (is_instruction(message)) {
             put(prompt, HARMONY_START "developer" HARMONY_MESSAGE INSTRUCTIONS_HEADING);
@@ -223,21 +239,23 @@ static void put_turns(struct prompt *prompt, size_t first)
             put_user(prompt, message);
         }
     }
+    return true;
 }
 
 bool harmony_write_prompt(const struct conversation *conversation, size_t max_bytes,
                           struct marked_text *out, struct error *error)
 {
-    struct prompt prompt = {.conversation = conversation, .out = out, .max_bytes = max_bytes};
-    size_t instruction_count = 0;
-    while (is_instruction(json_array_get(conversation->messages, instruction_count)))
-        instruction_count++;
+    struct prompt prompt = {.conversation = conversation,
+                            .out = out,
+                            .start = out->bytes.length,
+                            .max_bytes = max_bytes};
+    size_t instruction_count = count_opening_instructions(conversation->messages);
     if (!put_system_message(&prompt, error) ||
         !put_developer_message(&prompt, instruction_count, error))
         return false;
-    put_turns(&prompt, instruction_count);
+    bool is_whole = put_turns(&prompt, instruction_count);
     if (conversation->ending == PROMPT_OPENS_REPLY) put(&prompt, HARMONY_START "assistant");
-    if (conversation->ending == PROMPT_CONTINUES_LAST_MESSAGE)
+    if (conversation->ending == PROMPT_CONTINUES_LAST_MESSAGE && is_whole)
         marked_text_cut(out, prompt.content_end);
     return true;
 }

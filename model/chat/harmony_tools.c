@@ -1,17 +1,19 @@
-/* The model was trained on the harmony library's spelling, so its oddities are kept: what it has no
- * notation for, such as anyOf and $ref, is `any`. */
+/* The model was trained on the harmony library's spelling, so its oddities are kept. What it
+ * would hide from the model, such as anyOf, const and $ref, is written in the same manner. */
 #include "model/chat/harmony_tools.h"
 
 #include <float.h>
 #include <stdlib.h>
 
 #include "model/chat/json_parts.h"
+#include "model/chat/schema_references.h"
 
 enum { SCHEMA_DEPTH_MAX = 64, PROPERTY_INDENT = 4, VARIANT_INDENT = 3 };
 
 struct writer {
     struct buffer *out;
     size_t max_bytes;
+    struct schema_references references;
     int depth;
     bool is_too_deep;
 };
@@ -87,7 +89,8 @@ static void put_default(struct writer *writer, const json_t *schema, bool is_of_
         put_json(writer, value);
 }
 
-static void put_type(struct writer *writer, const json_t *schema, int indent);
+/* Says whether the type is a union, as do the functions that it calls. */
+static bool put_type(struct writer *writer, const json_t *schema, int indent);
 
 static void put_nullable_type(struct writer *writer, const json_t *schema, int indent)
 {
@@ -194,16 +197,14 @@ static void put_object(struct writer *writer, const json_t *schema, int indent)
     json_decref(required);
 }
 
-/* Writes the strings of `list` as a union of values or of types, and says whether there were any.
- */
-static bool put_alternatives(struct writer *writer, const json_t *list, bool are_values)
+/* Writes the strings of `list` as a union of values or of types, and returns their count. */
+static size_t put_alternatives(struct writer *writer, const json_t *list, bool are_values)
 {
-    bool has_any = false;
+    size_t count = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
         if (!json_is_string(item)) continue;
-        if (has_any) put(writer, " | ");
-        has_any = true;
+        if (count++ > 0) put(writer, " | ");
         if (are_values)
             put_between(writer, "\"", item, "\"");
         else if (text_equal(json_text(item), text_of("integer")))
@@ -211,40 +212,130 @@ static bool put_alternatives(struct writer *writer, const json_t *list, bool are
         else
             put_between(writer, "", item, "");
     }
-    return has_any;
+    return count;
 }
 
-static void put_named_type(struct writer *writer, const json_t *schema, int indent)
+static bool put_literals(struct writer *writer, const json_t *values)
 {
-    const json_t *items = json_object_get(schema, "items");
-    if (member_is(schema, "type", "object")) {
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        if (i > 0) put(writer, " | ");
+        put_json(writer, json_array_get(values, i));
+    }
+    return json_array_size(values) > 1;
+}
+
+static bool put_union(struct writer *writer, const json_t *variants, int indent)
+{
+    bool is_union = json_array_size(variants) > 1;
+    for (size_t i = 0; i < json_array_size(variants); i++) {
+        if (i > 0) put(writer, " | ");
+        is_union |= put_type(writer, json_array_get(variants, i), indent);
+    }
+    return is_union;
+}
+
+/* The variants of an anyOf, or the only part of an allOf; or NULL. */
+static const json_t *variants_of(const json_t *schema)
+{
+    const json_t *any = json_object_get(schema, "anyOf"), *all = json_object_get(schema, "allOf");
+    if (json_array_size(any) > 0) return any;
+    return json_array_size(all) == 1 ? all : NULL;
+}
+
+static bool is_given_elsewhere(const json_t *schema)
+{
+    return !json_object_get(schema, "properties") &&
+           (json_object_get(schema, "$ref") || variants_of(schema));
+}
+
+static void enclose_from(struct buffer *out, size_t start)
+{
+    buffer_append_text(out, text_of("()"));
+    if (out->failed) return;
+    memmove(out->data + start + 1, out->data + start, out->length - start - 2);
+    out->data[start] = '(';
+}
+
+/* The library puts no brackets around the unions that it knows. */
+static void put_array(struct writer *writer, const json_t *items, int indent)
+{
+    size_t start = writer->out->length;
+    bool is_known = !is_given_elsewhere(items) &&
+                    (json_object_get(items, "type") || json_object_get(items, "oneOf"));
+    if (items && put_type(writer, items, indent) && !is_known) enclose_from(writer->out, start);
+    put(writer, items ? "[]" : "Array<any>");
+}
+
+/* For all that the library would write as `any`. */
+static bool put_inferred_type(struct writer *writer, const json_t *schema, int indent)
+{
+    const json_t *values = json_object_get(schema, "enum");
+    const json_t *target = schema_references_enter(&writer->references, schema);
+    if (target) {
+        bool is_union = put_type(writer, target, indent);
+        schema_references_leave(&writer->references);
+        return is_union;
+    }
+    if (json_array_size(values) > 0) return put_literals(writer, values);
+    if (json_object_get(schema, "properties"))
+        put_object(writer, schema, indent);
+    else if (variants_of(schema))
+        return put_union(writer, variants_of(schema), indent);
+    else if (json_object_get(schema, "items"))
+        put_array(writer, json_object_get(schema, "items"), indent);
+    else
+        put(writer, member_is(schema, "type", "null") ? "null" : "any");
+    return false;
+}
+
+static bool put_named_type(struct writer *writer, const json_t *schema, int indent)
+{
+    if (member_is(schema, "type", "object") && !is_given_elsewhere(schema)) {
         put_object(writer, schema, indent);
     } else if (member_is(schema, "type", "string")) {
-        if (!put_alternatives(writer, json_object_get(schema, "enum"), true)) put(writer, "string");
+        size_t count = put_alternatives(writer, json_object_get(schema, "enum"), true);
+        if (count == 0) put(writer, "string");
+        return count > 1;
     } else if (member_is(schema, "type", "array")) {
-        if (items) put_type(writer, items, indent);
-        put(writer, items ? "[]" : "Array<any>");
+        put_array(writer, json_object_get(schema, "items"), indent);
     } else if (member_is(schema, "type", "number") || member_is(schema, "type", "integer")) {
         put(writer, "number");
+    } else if (member_is(schema, "type", "boolean")) {
+        put(writer, "boolean");
     } else {
-        put(writer, member_is(schema, "type", "boolean") ? "boolean" : "any");
+        return put_inferred_type(writer, schema, indent);
     }
+    return false;
 }
 
-static void put_type(struct writer *writer, const json_t *schema, int indent)
+static bool put_shape(struct writer *writer, const json_t *schema, int indent)
 {
-    writer->is_too_deep |= writer->depth == SCHEMA_DEPTH_MAX;
-    if (writer->is_too_deep) return;
-    writer->depth++;
     const json_t *variants = json_object_get(schema, "oneOf");
     for (size_t i = 0; i < json_array_size(variants); i++) {
         const json_t *variant = json_array_get(variants, i);
         put_variant(writer, variant, json_object_get(variant, "description"), indent, false);
     }
-    if (!json_is_array(variants) &&
-        !put_alternatives(writer, json_object_get(schema, "type"), false))
-        put_named_type(writer, schema, indent);
+    if (json_is_array(variants)) return true;
+    if (json_object_get(schema, "const")) {
+        put_json(writer, json_object_get(schema, "const"));
+        return false;
+    }
+    size_t count = put_alternatives(writer, json_object_get(schema, "type"), false);
+    return count > 0 ? count > 1 : put_named_type(writer, schema, indent);
+}
+
+static bool put_type(struct writer *writer, const json_t *schema, int indent)
+{
+    if (writer->is_too_deep || writer->out->length > writer->max_bytes) return false;
+    if (writer->depth == SCHEMA_DEPTH_MAX) {
+        writer->is_too_deep = writer->references.open_count == 0;
+        put(writer, "any");
+        return false;
+    }
+    writer->depth++;
+    bool is_union = put_shape(writer, schema, indent);
     writer->depth--;
+    return is_union;
 }
 
 bool harmony_write_tools(const json_t *tools, size_t max_bytes, struct buffer *out,
@@ -252,14 +343,16 @@ bool harmony_write_tools(const json_t *tools, size_t max_bytes, struct buffer *o
 {
     struct writer writer = {.out = out, .max_bytes = max_bytes};
     put(&writer, "# Tools\n\n## functions\n\nnamespace functions {\n\n");
-    for (size_t i = 0; i < json_array_size(tools); i++) {
+    for (size_t i = 0; i < json_array_size(tools) && out->length <= max_bytes; i++) {
         const json_t *function = json_object_get(json_array_get(tools, i), "function");
         const json_t *parameters = json_object_get(function, "parameters");
         put_description_lines(&writer, member_text(function, "description"));
         put_between(&writer, "type ", json_object_get(function, "name"), " = (");
         if (json_is_object(parameters)) {
             put(&writer, "_: ");
+            writer.references = schema_references_of(parameters);
             put_type(&writer, parameters, 0);
+            out->failed |= writer.references.lacks_memory;
         }
         put(&writer, ") => any;\n\n");
         if (writer.is_too_deep)

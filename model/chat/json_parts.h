@@ -18,6 +18,14 @@ static inline bool is_instruction(const json_t *message)
     return member_is(message, "role", "system") || member_is(message, "role", "developer");
 }
 
+static inline size_t count_opening_instructions(const json_t *messages)
+{
+    size_t count = 0;
+    while (is_instruction(json_array_get(messages, count)))
+        count++;
+    return count;
+}
+
 /* A call's arguments as the client has them, or "{}" if that is nothing. */
 static inline struct text call_arguments(const json_t *call)
 {

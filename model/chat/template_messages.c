@@ -5,9 +5,8 @@
 
 #include "base/buffer.h"
 #include "model/chat/json_parts.h"
+#include "model/chat/template_turns.h"
 #include "model/json_parse.h"
-
-#define PARAGRAPH_BREAK "\n\n"
 
 enum { SHORT_ID_LENGTH = 9 };
 
@@ -16,7 +15,7 @@ struct rewriting {
     unsigned quirks;
     size_t next; /* in `messages` */
     json_t *out;
-    struct buffer held; /* the text of system turns that wait for a message to carry them */
+    struct buffer held; /* the text of turns that wait for a message to carry them */
     bool failed;
 };
 
@@ -69,13 +68,24 @@ static json_t *take_held(struct rewriting *job)
     return content;
 }
 
+static json_t *last_of(const json_t *list)
+{
+    return json_array_get(list, json_array_size(list) - 1);
+}
+
+/* Whether a user's turn after `message` has to become a part of it. */
+static bool takes_user_text(const struct rewriting *job, const json_t *message)
+{
+    return member_is(message, "role", "user") ||
+           (member_is(message, "role", "tool") && job->quirks & QUIRK_NO_USER_AFTER_TOOL);
+}
+
 /* Joining the user's turn before it keeps the roles alternating, which some templates demand. */
 static void release_held(struct rewriting *job)
 {
     if (job->held.length == 0) return;
-    json_t *last = json_array_get(job->out, json_array_size(job->out) - 1);
-    if (member_is(last, "role", "user") ||
-        (member_is(last, "role", "tool") && job->quirks & QUIRK_NO_USER_AFTER_TOOL))
+    json_t *last = last_of(job->out);
+    if (takes_user_text(job, last))
         job->failed |= !template_message_extend(last, buffer_text(&job->held));
     else
         emit(job, "user", take_held(job));
@@ -161,19 +171,38 @@ static void emit_assistant(struct rewriting *job, const json_t *source)
 
 static void emit_user(struct rewriting *job, const json_t *source)
 {
+    if (job->quirks & QUIRK_TURNS_ALTERNATE && takes_user_text(job, last_of(job->out))) {
+        hold(job, member_text(source, "content"));
+        return;
+    }
     json_t *message = emit_copy(job, source);
     if (job->held.length == 0) return;
     hold(job, member_text(source, "content"));
     set(job, message, "content", take_held(job));
 }
 
+/* Whether the last message is a user's, and stays so. */
+static bool ends_with_user(const struct rewriting *job)
+{
+    if (!member_is(last_of(job->messages), "role", "user")) return false;
+    if (!(job->quirks & QUIRK_TURNS_ALTERNATE)) return true;
+    for (size_t i = json_array_size(job->messages); i-- > 0;) {
+        const json_t *message = json_array_get(job->messages, i);
+        if (!is_instruction(message) && !member_is(message, "role", "user"))
+            return !takes_user_text(job, message);
+    }
+    return true;
+}
+
 static void rewrite_opening(struct rewriting *job)
 {
-    const json_t *last = json_array_get(job->messages, json_array_size(job->messages) - 1);
-    bool as_user = job->quirks & QUIRK_OPENING_SYSTEM_AS_USER ||
-                   (job->quirks & QUIRK_SYSTEM_NEEDS_USER_LAST && !member_is(last, "role", "user"));
+    size_t count = count_opening_instructions(job->messages);
+    bool as_user =
+        job->quirks & QUIRK_OPENING_SYSTEM_AS_USER ||
+        (job->quirks & QUIRK_SYSTEM_NEEDS_USER_LAST && !ends_with_user(job)) ||
+        (job->quirks & QUIRK_LONE_SYSTEM_AS_USER && count == json_array_size(job->messages));
     bool joins = job->quirks & QUIRK_JOIN_OPENING_SYSTEM;
-    for (; is_instruction(json_array_get(job->messages, job->next)); job->next++) {
+    for (; job->next < count; job->next++) {
         const json_t *source = json_array_get(job->messages, job->next);
         if (as_user || joins)
             hold(job, member_text(source, "content"));
@@ -182,6 +211,9 @@ static void rewrite_opening(struct rewriting *job)
     }
     if (job->next > 0 && joins && !as_user)
         set(job, emit_copy(job, json_array_get(job->messages, 0)), "content", take_held(job));
+    if (job->quirks & QUIRK_TURNS_ALTERNATE &&
+        member_is(json_array_get(job->messages, count), "role", "assistant"))
+        emit(job, "user", take_held(job));
 }
 
 /* Held text waits until after a tool's result, which must follow its call. */
@@ -196,11 +228,12 @@ static void rewrite_next(struct rewriting *job)
         release_held(job);
         emit_assistant(job, source);
     } else {
+        if (is_instruction(source) && job->quirks & QUIRK_TURNS_ALTERNATE) release_held(job);
         emit_copy(job, source);
     }
 }
 
-json_t *template_messages(const json_t *messages, unsigned quirks, const json_t *roles)
+static json_t *rewrite(const json_t *messages, unsigned quirks, const json_t *roles)
 {
     struct rewriting job = {
         .messages = messages, .roles = roles, .quirks = quirks, .out = json_array()};
@@ -213,4 +246,19 @@ json_t *template_messages(const json_t *messages, unsigned quirks, const json_t 
     if (!failed) return job.out;
     json_decref(job.out);
     return NULL;
+}
+
+json_t *template_messages(const json_t *messages, unsigned quirks, const json_t *roles)
+{
+    json_t *turns = quirks & (QUIRK_CALLS_AS_TEXT | QUIRK_RESULTS_AS_USER)
+                        ? turns_with_tools_as_text(messages, quirks)
+                        : json_incref((json_t *)messages);
+    if (turns && quirks & QUIRK_TURNS_ALTERNATE) {
+        json_t *apart = turns;
+        turns = turns_with_replies_joined(apart);
+        json_decref(apart);
+    }
+    json_t *rewritten = turns ? rewrite(turns, quirks, roles) : NULL;
+    json_decref(turns);
+    return rewritten;
 }

@@ -12,12 +12,17 @@ enum template_quirk {
     QUIRK_OPENING_SYSTEM_AS_USER = 1 << 2,
     QUIRK_SYSTEM_NEEDS_USER_LAST = 1 << 3, /* the same, unless the last message is a user's */
     QUIRK_LATER_SYSTEM_AS_USER = 1 << 4,
-    QUIRK_NO_USER_AFTER_TOOL = 1 << 5, /* so a system turn there joins the tool's result */
+    QUIRK_NO_USER_AFTER_TOOL = 1 << 5, /* so a turn there joins the tool's result */
     QUIRK_ARGUMENTS_AS_TEXT = 1 << 6,
     QUIRK_BAD_ARGUMENTS_AS_TEXT = 1 << 7, /* those that are not a JSON object */
     QUIRK_NULL_BESIDE_CALLS = 1 << 8,     /* so any content is a message of its own */
     QUIRK_SHORT_CALL_IDS = 1 << 9,
     QUIRK_ONE_CALL_A_MESSAGE = 1 << 10,
+    QUIRK_LONE_SYSTEM_AS_USER = 1 << 11, /* when there is no other message */
+    QUIRK_TURNS_ALTERNATE = 1 << 12,     /* a user speaks first, and no one twice in a row */
+    QUIRK_RESULTS_AS_USER = 1 << 13,
+    QUIRK_CALLS_AS_TEXT = 1 << 14,
+    QUIRK_TEXT_CALLS_ARE_TAGGED = 1 << 15, /* with <tool_call> */
 };
 
 /* Returns a new list, or NULL when memory runs out. `roles` is an object that holds each role under

@@ -13,7 +13,7 @@ enum { PROBE_PROMPT_BYTES_MAX = 1 << 20, PROBE_MESSAGES_MAX = 6, PROBE_MARKS_MAX
 #define CALL_WITH(id, value) CALL(id, "{\\\"key\\\": \\\"" value "\\\"}")
 #define CALLS(calls) "{\"role\": \"assistant\", \"content\": \"\", \"tool_calls\": [" calls "]}"
 #define RESULT(id)                                                                                 \
-    "{\"role\": \"tool\", \"content\": \"r\", \"name\": \"find\", \"tool_call_id\": \"" id "\"}"
+    "{\"role\": \"tool\", \"content\": \"mark0\", \"name\": \"find\", \"tool_call_id\": \"" id "\"}"
 #define ONE_CALL(id) USER("u"), CALLS(CALL_WITH(id, "mark1")), RESULT(id)
 #define ID "call00001"
 #define OTHER_ID "call00002"
@@ -39,12 +39,21 @@ static const struct probe PROBES[] = {
     {QUIRK_LATER_SYSTEM_AS_USER,
      {USER("mark1"), SYSTEM("mark2"), ASSISTANT("mark3"), SYSTEM("mark4"), USER("u")},
      {"mark1", "mark2", "mark3", "mark4"}},
+    {QUIRK_LONE_SYSTEM_AS_USER, {SYSTEM("mark1")}, {"mark1"}},
+    {QUIRK_TURNS_ALTERNATE, {USER("mark1"), USER("mark2")}, {"mark1", "mark2"}},
+    {QUIRK_TURNS_ALTERNATE,
+     {USER("u"), ASSISTANT("mark1"), ASSISTANT("mark2"), USER("u")},
+     {"mark1", "mark2"}},
+    {QUIRK_TURNS_ALTERNATE, {ASSISTANT("mark1"), USER("mark2")}, {"mark1", "mark2"}},
     {QUIRK_ARGUMENTS_AS_TEXT, {ONE_CALL(ID)}, {"mark1"}},
     {QUIRK_NULL_BESIDE_CALLS, {ONE_CALL(ID)}, {"mark1"}},
     {QUIRK_ARGUMENTS_AS_TEXT | QUIRK_NULL_BESIDE_CALLS, {ONE_CALL(ID)}, {"mark1"}},
+    {QUIRK_RESULTS_AS_USER, {ONE_CALL(ID)}, {"mark0"}},
+    {QUIRK_CALLS_AS_TEXT, {ONE_CALL(ID)}, {"mark1"}},
+    {QUIRK_CALLS_AS_TEXT | QUIRK_RESULTS_AS_USER, {ONE_CALL(ID)}, {"mark1", "mark0"}},
     {QUIRK_SHORT_CALL_IDS, {ONE_CALL("call_with_a_long_id")}, {"mark1"}},
-    {QUIRK_NO_USER_AFTER_TOOL,
-     {ONE_CALL(ID), SYSTEM("mark2"), ASSISTANT("a"), USER("u")},
+    {QUIRK_NO_USER_AFTER_TOOL | QUIRK_TURNS_ALTERNATE,
+     {ONE_CALL(ID), USER("mark2"), ASSISTANT("a"), USER("u")},
      {"mark1", "mark2"}},
     {QUIRK_ONE_CALL_A_MESSAGE,
      {USER("u"), CALLS(CALL_WITH(ID, "mark1") "," CALL_WITH(OTHER_ID, "mark2")), RESULT(ID),
@@ -109,6 +118,7 @@ bool template_find_quirks(struct chat_template *template, struct text source, bo
     /* Many templates print any role that they are given, so rendering one proves nothing. */
     bool knows_developer = find(source, "'developer'") || find(source, "\"developer\"");
     template->quirks = knows_developer ? 0 : QUIRK_DEVELOPER_AS_SYSTEM;
+    if (find(source, "<tool_call>")) template->quirks |= QUIRK_TEXT_CALLS_ARE_TAGGED;
     json_t *tools = has_tools ? json_loads(TOOLS, 0, NULL) : NULL;
     bool ok = tools || !has_tools;
     for (size_t i = 0; ok && i < COUNT_OF(PROBES); i++)

@@ -9,7 +9,7 @@
 enum { CONTENT_BYTES_MAX = 1024 };
 
 struct added_node {
-    bool ends_token, is_special;
+    bool ends_token, is_control;
     bool has_prefix; /* its first character is the normalizer's, and stands for any space */
     bool strips_left, strips_right; /* white space beside the token is part of it */
     uint32_t id;
@@ -36,14 +36,14 @@ static void set_insert(struct added_set *set, struct text content, struct added_
     }
     set->first_bytes[(unsigned char)content.data[0]] = true;
     set->nodes[node] = token;
-    set->has_special |= token.is_special;
+    set->has_control |= token.is_control;
 }
 
 /* Whether a token that is spelled from `start` to `end` must be read as plain text there. */
 static bool is_only_quoted(const struct added_node *token, const struct added_search *search,
                            size_t start, size_t end)
 {
-    if (!token->is_special || !search->marked) return false;
+    if (!token->is_control || !search->marked) return false;
     if (token->has_prefix) unicode_next(search->text, &start);
     size_t offset = search->text.data - search->marked->bytes.data;
     return marked_text_quotes(search->marked, (struct span){offset + start, offset + end});
@@ -75,6 +75,21 @@ uint32_t added_tokens_find(const struct added_tokens *added, struct text content
     const struct added_node *token =
         longest_at(&added->all, &(struct added_search){.text = content}, 0, &end);
     return token && end == content.length ? token->id : NO_TOKEN;
+}
+
+static bool set_reserve(struct added_set *set, uint32_t id)
+{
+    bool is_found = false;
+    for (struct added_node *node = set->nodes; node < set->nodes + set->node_count; node++)
+        if (node->ends_token && node->id == id) is_found = node->is_control = true;
+    set->has_control |= is_found;
+    return is_found;
+}
+
+bool added_tokens_reserve(struct added_tokens *added, uint32_t id)
+{
+    bool is_raw = set_reserve(&added->raw, id);
+    return set_reserve(&added->normalized, id) || is_raw;
 }
 
 uint32_t added_set_next(const struct added_set *set, struct added_search *search,
@@ -157,7 +172,7 @@ static bool read_token(struct reading *reading, const json_t *entry, struct erro
     bool is_normalized = component_option_is_set(entry, "normalized");
     struct added_node token = {
         .ends_token = true,
-        .is_special = component_option_is_set(entry, "special"),
+        .is_control = component_option_is_set(entry, "special"),
         .has_prefix = is_normalized && reading->normalizer->prepends,
         .strips_left = component_option_is_set(entry, "lstrip"),
         .strips_right = component_option_is_set(entry, "rstrip"),
@@ -169,7 +184,7 @@ static bool read_token(struct reading *reading, const json_t *entry, struct erro
     struct added_tokens *added = reading->added;
     set_insert(&added->all, content, token);
     set_insert(is_normalized ? &added->normalized : &added->raw, spelling, token);
-    return vocabulary_add(reading->vocabulary, token.id, spelling, token.is_special, error);
+    return vocabulary_add(reading->vocabulary, token.id, spelling, token.is_control, error);
 }
 
 bool added_tokens_load(struct added_tokens *added, const json_t *list, const json_t *vocab,

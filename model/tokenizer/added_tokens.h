@@ -12,7 +12,7 @@ struct added_set {
     struct added_node *nodes;
     uint32_t node_count;
     bool first_bytes[UCHAR_MAX + 1];
-    bool has_special;
+    bool has_control;
 };
 
 struct added_tokens {
@@ -31,10 +31,13 @@ void added_tokens_free(struct added_tokens *added);
 /* The id of the token that is written as `content`, or NO_TOKEN. */
 uint32_t added_tokens_find(const struct added_tokens *added, struct text content);
 
+/* Makes `id` a control token, and says whether it is an added one. */
+bool added_tokens_reserve(struct added_tokens *added, uint32_t id);
+
 /* A search through `text`, in which the offsets start at 0. */
 struct added_search {
     struct text text;
-    /* NULL, or what `text` is a part of. No special token is found in its quotes. */
+    /* NULL, or what `text` is a part of. No control token is found in its quotes. */
     const struct marked_text *marked;
     size_t offset;       /* where the next token may start */
     size_t plain_offset; /* later than `offset` when a token took the white space after it */

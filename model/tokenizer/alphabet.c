@@ -36,18 +36,18 @@ bool alphabet_load(struct alphabet *alphabet, const json_t *model,
                              component_forbid_option(model, "unk_token", error));
 }
 
-static bool is_letter(const struct alphabet *alphabet, uint32_t id, bool avoids_special)
+static bool is_letter(const struct alphabet *alphabet, uint32_t id, bool avoids_control)
 {
-    return id != NO_TOKEN && !(avoids_special && vocabulary_is_special(alphabet->vocabulary, id));
+    return id != NO_TOKEN && !(avoids_control && vocabulary_is_control(alphabet->vocabulary, id));
 }
 
-static uint32_t spell_bytes(const struct alphabet *alphabet, struct text word, bool avoids_special,
+static uint32_t spell_bytes(const struct alphabet *alphabet, struct text word, bool avoids_control,
                             uint32_t *letters)
 {
     uint32_t count = 0;
     for (size_t i = 0; i < word.length; i++) {
         letters[count] = alphabet->byte_ids[(unsigned char)word.data[i]];
-        count += is_letter(alphabet, letters[count], avoids_special);
+        count += is_letter(alphabet, letters[count], avoids_control);
     }
     return count;
 }
@@ -65,7 +65,7 @@ static bool spell_fallback(const struct alphabet *alphabet, struct text characte
 /* As in the tokenizers library, an unknown token waits for the next character that has a token of
  * its own, so it comes after any fallback bytes that follow it in the text. */
 static uint32_t spell_characters(const struct alphabet *alphabet, struct text word,
-                                 bool avoids_special, uint32_t *letters)
+                                 bool avoids_control, uint32_t *letters)
 {
     uint32_t count = 0;
     bool owes_unknown = false;
@@ -74,7 +74,7 @@ static uint32_t spell_characters(const struct alphabet *alphabet, struct text wo
         struct text character = {word.data + start, end - start};
         uint32_t id = character.length == 1 ? alphabet->byte_ids[(unsigned char)*character.data]
                                             : vocabulary_find(alphabet->vocabulary, character);
-        if (is_letter(alphabet, id, avoids_special)) {
+        if (is_letter(alphabet, id, avoids_control)) {
             if (owes_unknown) letters[count++] = alphabet->unknown_id;
             owes_unknown = false;
             letters[count++] = id;
@@ -89,10 +89,10 @@ static uint32_t spell_characters(const struct alphabet *alphabet, struct text wo
     return count;
 }
 
-uint32_t alphabet_spell(const struct alphabet *alphabet, struct text word, bool avoids_special,
+uint32_t alphabet_spell(const struct alphabet *alphabet, struct text word, bool avoids_control,
                         uint32_t *letters)
 {
     return alphabet->vocabulary->decoder->is_byte_level
-               ? spell_bytes(alphabet, word, avoids_special, letters)
-               : spell_characters(alphabet, word, avoids_special, letters);
+               ? spell_bytes(alphabet, word, avoids_control, letters)
+               : spell_characters(alphabet, word, avoids_control, letters);
 }

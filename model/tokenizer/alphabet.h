@@ -20,6 +20,6 @@ MUST_USE bool alphabet_load(struct alphabet *alphabet, const json_t *model,
                             const struct vocabulary *vocabulary, struct error *error);
 
 /* Writes at most one letter for each byte of `word`, and returns their count. What cannot be
- * spelled at all is left out. With `avoids_special`, a special token does not count as a letter. */
-uint32_t alphabet_spell(const struct alphabet *alphabet, struct text word, bool avoids_special,
+ * spelled at all is left out. With `avoids_control`, a control token does not count as a letter. */
+uint32_t alphabet_spell(const struct alphabet *alphabet, struct text word, bool avoids_control,
                         uint32_t *letters);

@@ -72,10 +72,10 @@ bool bpe_load(struct bpe *bpe, const json_t *model, const struct vocabulary *voc
            read_merges(bpe, json_object_get(model, "merges"), error);
 }
 
-void bpe_note_special_tokens(struct bpe *bpe)
+void bpe_note_control_tokens(struct bpe *bpe)
 {
     for (size_t rank = 0; rank < bpe->merge_count; rank++)
-        bpe->merges_to_special |= vocabulary_is_special(bpe->vocabulary, bpe->merged_ids[rank]);
+        bpe->merges_to_control |= vocabulary_is_control(bpe->vocabulary, bpe->merged_ids[rank]);
 }
 
 void bpe_free(struct bpe *bpe)
@@ -98,7 +98,7 @@ struct merging {
     struct symbol *symbols;
     uint64_t *tree;
     size_t count;
-    bool avoids_special;
+    bool avoids_control;
 };
 
 static uint64_t rank_symbol(const struct merging *window, uint32_t index)
@@ -108,8 +108,8 @@ static uint64_t rank_symbol(const struct merging *window, uint32_t index)
     const struct bpe *bpe = window->bpe;
     uint32_t rank = pair_map_get(&bpe->ranks, symbol->id, window->symbols[symbol->next].id);
     uint64_t entry = (uint64_t)rank << 32 | index;
-    if (window->avoids_special && entry < NO_MERGE &&
-        vocabulary_is_special(bpe->vocabulary, bpe->merged_ids[rank]))
+    if (window->avoids_control && entry < NO_MERGE &&
+        vocabulary_is_control(bpe->vocabulary, bpe->merged_ids[rank]))
         return NO_MERGE;
     return entry;
 }
@@ -138,7 +138,7 @@ static void merge_best(struct merging *window)
 
 /* Returns the merged list, which starts at index 0, or NULL when memory runs out. */
 static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *letters,
-                                         uint32_t count, bool avoids_special,
+                                         uint32_t count, bool avoids_control,
                                          struct bpe_scratch *scratch)
 {
     scratch->symbols.length = scratch->tree.length = 0;
@@ -147,7 +147,7 @@ static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *
         .symbols = buffer_extend(&scratch->symbols, count * sizeof *window.symbols),
         .tree = buffer_extend(&scratch->tree, count * sizeof *window.tree * 2),
         .count = count,
-        .avoids_special = avoids_special && bpe->merges_to_special,
+        .avoids_control = avoids_control && bpe->merges_to_control,
     };
     if (!window.symbols || !window.tree) return NULL;
     for (uint32_t index = 0; index < count; index++)
@@ -171,7 +171,7 @@ static const struct symbol *merge_window(const struct bpe *bpe, const uint32_t *
  * beside it, and every two neighbours were made together in one window. If not, it goes further
  * back. */
 static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t count,
-                       bool avoids_special, struct bpe_scratch *scratch, struct buffer *ids)
+                       bool avoids_control, struct bpe_scratch *scratch, struct buffer *ids)
 {
     struct buffer *starts = &scratch->starts; /* of the word's tokens so far, in letters */
     starts->length = 0;
@@ -183,7 +183,7 @@ static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t 
         uint32_t start = kept ? ((const uint32_t *)starts->data)[kept] : 0;
         uint32_t end = reached + MIN(count - reached, MAX(WINDOW_LETTERS, reached - start));
         const struct symbol *symbols =
-            merge_window(bpe, letters + start, end - start, avoids_special, scratch);
+            merge_window(bpe, letters + start, end - start, avoids_control, scratch);
         if (!symbols) return false;
         if (kept && symbols[0].id != ((const uint32_t *)(ids->data + word_start))[kept]) {
             overlap *= 2;
@@ -202,19 +202,19 @@ static bool merge_word(const struct bpe *bpe, const uint32_t *letters, uint32_t 
     return true;
 }
 
-void bpe_encode(const struct bpe *bpe, struct text word, bool avoids_special,
+void bpe_encode(const struct bpe *bpe, struct text word, bool avoids_control,
                 struct bpe_scratch *scratch, struct buffer *ids)
 {
     uint32_t whole = bpe->ignore_merges ? vocabulary_find(bpe->vocabulary, word) : NO_TOKEN;
-    if (whole != NO_TOKEN && !(avoids_special && vocabulary_is_special(bpe->vocabulary, whole))) {
+    if (whole != NO_TOKEN && !(avoids_control && vocabulary_is_control(bpe->vocabulary, whole))) {
         buffer_append(ids, &whole, sizeof whole);
         return;
     }
     scratch->letters.length = 0;
     uint32_t *letters = buffer_extend(&scratch->letters, word.length * sizeof *letters);
     if (!letters ||
-        !merge_word(bpe, letters, alphabet_spell(&bpe->alphabet, word, avoids_special, letters),
-                    avoids_special, scratch, ids))
+        !merge_word(bpe, letters, alphabet_spell(&bpe->alphabet, word, avoids_control, letters),
+                    avoids_control, scratch, ids))
         ids->failed = true;
 }
 

@@ -51,11 +51,11 @@ static bool split_and_encode(struct encoding *encoding, struct text text)
 }
 
 /* Normalizes `text`, and says in `search` where to look for added tokens. Quotes are followed
- * through the normalizer only if a special token could be found in them. */
+ * through the normalizer only if a control token could be found in them. */
 static bool normalize(struct encoding *encoding, struct text text, struct added_search *search)
 {
     const struct tokenizer *tokenizer = encoding->tokenizer;
-    if (!encoding->touches_quote || !tokenizer->added.normalized.has_special) {
+    if (!encoding->touches_quote || !tokenizer->added.normalized.has_control) {
         search->text = text;
         return normalizer_apply(&tokenizer->normalizer, &search->text, &encoding->normalized);
     }

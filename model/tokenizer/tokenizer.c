@@ -45,7 +45,7 @@ static bool read_pipeline(struct tokenizer *tokenizer, const json_t *root, struc
     if (!added_tokens_load(&tokenizer->added, added, json_object_get(model, "vocab"),
                            &tokenizer->normalizer, &tokenizer->vocabulary, error))
         return FAIL_IN(error, "added_tokens");
-    bpe_note_special_tokens(&tokenizer->bpe);
+    bpe_note_control_tokens(&tokenizer->bpe);
     if (!post_processor_load(&tokenizer->post_processor, json_object_get(root, "post_processor"),
                              tokenizer->vocabulary.size, error))
         return FAIL_IN(error, "post_processor");
@@ -101,6 +101,15 @@ void tokenizer_free(struct tokenizer *tokenizer)
     added_tokens_free(&tokenizer->added);
     vocabulary_free(&tokenizer->vocabulary);
     free(tokenizer);
+}
+
+void tokenizer_reserve_if_added(struct tokenizer *tokenizer, uint32_t id)
+{
+    if (vocabulary_is_control(&tokenizer->vocabulary, id) ||
+        !added_tokens_reserve(&tokenizer->added, id))
+        return;
+    tokenizer->vocabulary.tokens[id].is_control = true;
+    bpe_note_control_tokens(&tokenizer->bpe);
 }
 
 uint32_t tokenizer_size(const struct tokenizer *tokenizer)

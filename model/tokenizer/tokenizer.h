@@ -12,6 +12,10 @@ struct tokenizer;
 struct tokenizer *tokenizer_load(const char *folder, struct error *error);
 void tokenizer_free(struct tokenizer *tokenizer);
 
+/* If `id` is an added token, tokenizer_encode_marked() treats it as special from now on. Nothing
+ * else changes. No other thread may be using the tokenizer. */
+void tokenizer_reserve_if_added(struct tokenizer *tokenizer, uint32_t id);
+
 /* One more than the highest id. A model may have more embedding rows than this, or fewer. */
 uint32_t tokenizer_size(const struct tokenizer *tokenizer);
 

@@ -65,7 +65,7 @@ bool vocabulary_add(struct vocabulary *vocabulary, uint32_t id, struct text spel
 {
     bool is_reachable;
     if (!store_token(vocabulary, id, spelling, &is_reachable, error)) return false;
-    vocabulary->tokens[id].is_special = is_special;
+    vocabulary->tokens[id].is_special = vocabulary->tokens[id].is_control = is_special;
     vocabulary->longest_bytes = MAX(vocabulary->longest_bytes, spelling.length);
     return true;
 }

@@ -18,6 +18,7 @@ struct extent {
 struct token {
     struct extent key, decoded;
     bool is_special, is_fallback_byte;
+    bool is_control; /* special or reserved: quoted text never becomes it */
 };
 
 struct vocabulary {
@@ -46,6 +47,11 @@ uint32_t vocabulary_find(const struct vocabulary *vocabulary, struct text key);
 static inline bool vocabulary_is_special(const struct vocabulary *vocabulary, uint32_t id)
 {
     return id < vocabulary->size && vocabulary->tokens[id].is_special;
+}
+
+static inline bool vocabulary_is_control(const struct vocabulary *vocabulary, uint32_t id)
+{
+    return id < vocabulary->size && vocabulary->tokens[id].is_control;
 }
 
 /* Both are empty for an id with no token. */

@@ -40,10 +40,10 @@ static void check_harmony(const json_t *messages, json_t *parameters)
         .messages = messages, .tools = tools, .answer_format = format};
     struct marked_text prompt = {0};
     struct error error = {0};
-    if (harmony_write_prompt(&conversation, PROMPT_BYTES_MAX, &prompt, &error))
-        check_holds_every_content(buffer_text(&prompt.bytes), messages);
-    else
+    if (!harmony_write_prompt(&conversation, PROMPT_BYTES_MAX, &prompt, &error))
         check_error_is_one_line(&error);
+    else if (prompt.bytes.length <= PROMPT_BYTES_MAX)
+        check_holds_every_content(buffer_text(&prompt.bytes), messages);
     marked_text_free(&prompt);
     json_decref(tools);
     json_decref(format);

@@ -188,13 +188,30 @@ static void each_shape_of_schema_has_its_notation(void **state)
          "p: {\n    q?: number,\n    },\n"},
         {"{'default': 1, 'oneOf': [{'type': 'string'}, {'description': 'D', 'default': 2}]}",
          "// default: 1\np:\n | string\n | any // D default: 2\n,\n"},
+        {"{'anyOf': [{'type': 'integer'}, {'type': 'null'}], 'default': null}",
+         "p: number | null, // default: null\n"},
+        {"{'type': 'string', 'const': 'x'}", "p: \"x\",\n"},
+        {"{'enum': ['a', 1]}", "p: \"a\" | 1,\n"},
+        {"{'properties': {'q': {'items': {'const': 1}}}}", "p: {\n    q?: 1[],\n    },\n"},
+        {"{'type': 'array', 'items': {'type': 'string', 'enum': ['a', 'b']}}",
+         "p: \"a\" | \"b\"[],\n"},
+        {"{'type': 'array', 'items': {'$ref': '#/$defs/a~1b'}}", "p: (\"a\" | \"b\")[],\n"},
+        {"{'description': 'D', 'allOf': [{'$ref': '#/$defs/a~1b'}]}", "// D\np: \"a\" | \"b\",\n"},
+        {"{'anyOf': [{'$ref': '#/$defs/a~1b'}, {'$ref': '#/$defs/a~1b'}]}",
+         "p: \"a\" | \"b\" | \"a\" | \"b\",\n"},
+        {"{'type': 'object', '$ref': '#/$defs/node'}", "p: {\n    next?: any,\n    },\n"},
+        {"{'anyOf': [{'$ref': '#'}, {'$ref': '#/none'}, {'$ref': 'other.json#/$defs/node'}]}",
+         "p: any | any | any,\n"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         struct buffer tool = {0}, want = {0};
-        buffer_printf(&tool,
-                      TOOL("'name': 'f', 'parameters': {'type': 'object', 'required': ['p'], "
-                           "'properties': {'p': %s}}"),
-                      CASES[i][0]);
+        buffer_printf(
+            &tool,
+            TOOL(
+                "'name': 'f', 'parameters': {'type': 'object', 'required': ['p'], "
+                "'properties': {'p': %s}, '$defs': {'a/b': {'type': 'string', 'enum': ['a', 'b']}, "
+                "'node': {'properties': {'next': {'$ref': '#/$defs/node'}}}}}"),
+            CASES[i][0]);
         buffer_printf(&want, "type f = (_: {\n%s}) => any;\n", CASES[i][1]);
         assert_holds((struct request){.messages = USER("Hi"), .tools = tool.data}, want.data);
         buffer_free(&tool);
@@ -235,9 +252,42 @@ static void deep_indents_do_not_grow_a_prompt_far_past_its_limit(void **state)
     repeat(&tool, "}}", DEPTH + 1);
     struct marked_text prompt =
         write_prompt((struct request){.messages = USER("Hi"), .tools = tool.data});
-    assert_in_range(prompt.bytes.length, PROMPT_BYTES_MAX + 1, PROMPT_BYTES_MAX + 2 * tool.length);
+    assert_int_equal(prompt.bytes.length, PROMPT_BYTES_MAX + 1);
     marked_text_free(&prompt);
     buffer_free(&tool);
+}
+
+static void references_that_multiply_leave_the_prompt_small(void **state)
+{
+    (void)state;
+    enum { LEVELS = 8 };
+    struct buffer tool = {0};
+    buffer_printf(&tool, "{'function': {'name': 'f', 'parameters': {'$ref': '#/0'");
+    for (int level = 0; level < LEVELS; level++) {
+        buffer_printf(&tool, ", '%d': {'anyOf': [true", level);
+        for (int i = 0; i < 4; i++)
+            buffer_printf(&tool, ", {'$ref': '#/%d'}", level + 1);
+        buffer_printf(&tool, "]}");
+    }
+    buffer_printf(&tool, "}}}");
+    assert_holds((struct request){.messages = USER("Hi"), .tools = tool.data}, FROM_USER("Hi"));
+    buffer_free(&tool);
+}
+
+static void writing_stops_at_the_limit(void **state)
+{
+    (void)state;
+    enum { RESULT_COUNT = 100 };
+    struct buffer messages = {0};
+    repeat(&messages, RESULT("1", "r") ",", RESULT_COUNT);
+    buffer_printf(&messages, ASSISTANT("A"));
+    for (enum prompt_ending ending = 0; ending <= PROMPT_CONTINUES_LAST_MESSAGE; ending++) {
+        struct marked_text prompt =
+            write_prompt((struct request){.messages = messages.data, .ending = ending});
+        assert_int_equal(prompt.bytes.length, PROMPT_BYTES_MAX + 1);
+        marked_text_free(&prompt);
+    }
+    buffer_free(&messages);
 }
 
 int main(void)
@@ -254,6 +304,8 @@ int main(void)
         cmocka_unit_test(each_shape_of_schema_has_its_notation),
         cmocka_unit_test(a_schema_that_is_too_deep_is_refused),
         cmocka_unit_test(deep_indents_do_not_grow_a_prompt_far_past_its_limit),
+        cmocka_unit_test(references_that_multiply_leave_the_prompt_small),
+        cmocka_unit_test(writing_stops_at_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

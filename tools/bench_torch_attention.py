@@ -37,6 +37,8 @@ ROUNDS = 5
 ROUND_US = 20_000
 ROTATED_BYTES = 512 << 20
 MOST_COPIES = 512
+COPIED_ELEMENTS = 1 << 30
+MATRIX_SIDE = 8192
 
 
 @dataclass
@@ -111,15 +113,50 @@ def route_us(groups: list[Group], route: SDPBackend) -> float:
     return median_us(graph.replay) / calls
 
 
-def print_ceilings() -> None:
-    source, side = noise(1 << 30), 8192
+@dataclass
+class Ceilings:
+    card: str
+    copy_gb_per_s: float
+    tflops: float  # of a bf16 matrix product
+
+
+def measure_ceilings() -> Ceilings:
+    source, side = noise(COPIED_ELEMENTS), MATRIX_SIDE
     target, matrix = torch.empty_like(source), noise(side, side)
-    copy_gb_per_s = 2 * source.nbytes / median_us(lambda: target.copy_(source)) / 1e3
-    tflops = 2 * side**3 / median_us(lambda: matrix @ matrix) / 1e6
-    print(
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}: "
-        f"copy {copy_gb_per_s:.0f} GB/s, bf16 matrix product {tflops:.0f} TFLOP/s"
+    return Ceilings(
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}",
+        2 * source.nbytes / median_us(lambda: target.copy_(source)) / 1e3,
+        2 * side**3 / median_us(lambda: matrix @ matrix) / 1e6,
     )
+
+
+@dataclass
+class Timing:
+    case: str
+    is_decode: bool
+    own_row: str  # attention_bench's
+    own_us: float
+    kv_bytes: float
+    percent_of_copy: float
+    routes_us: dict[str, float]
+
+    def gain(self, route: str | None = None) -> float:
+        """Over `route`, or over the best one."""
+        return (self.routes_us[route] if route else min(self.routes_us.values())) / self.own_us
+
+    def row(self) -> str:
+        times = " ".join(f"{time:10.2f}" for time in self.routes_us.values())
+        return f"{self.own_row} {times} {self.gain('FA2'):7.2f}x {self.gain():7.2f}x"
+
+
+def time_case(attention_bench: str, case: str) -> Timing:
+    """Both sides in turn, so that neither meets a card that a long run has pushed to its limit."""
+    row = subprocess.check_output([attention_bench, "cuda", case], text=True).splitlines()[-1]
+    own_us, gb_per_s, percent = (float(word.rstrip("%")) for word in row.split()[1:4])
+    groups = make_groups(case)
+    is_decode = all(group.queries.size(3) == 1 for group in groups)
+    routes_us = {name: route_us(groups, route) for name, route in ROUTES.items()}
+    return Timing(case, is_decode, row, own_us, gb_per_s * own_us * 1e3, percent, routes_us)
 
 
 def main() -> None:
@@ -128,23 +165,19 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=DEFAULT_CASES)
     arguments = parser.parse_args()
 
-    print_ceilings()
+    ceilings = measure_ceilings()
+    print(
+        f"{ceilings.card}: copy {ceilings.copy_gb_per_s:.0f} GB/s, "
+        f"bf16 matrix product {ceilings.tflops:.0f} TFLOP/s"
+    )
+    own_heading = f"{'case':<42} {'us':>10} {'GB/s':>8} {'of copy':>8} {'TFLOP/s':>8}"
+    print(own_heading, *(f"{name + ' us':>10}" for name in ROUTES), "  vs FA2  vs best")
     decode_gains = []
-    # Case by case, so that neither side meets a card that a long run has pushed to its power limit.
-    for index, case in enumerate(arguments.cases):
-        command = [arguments.attention_bench, "cuda", case]
-        ceiling, heading, row = subprocess.check_output(command, text=True).splitlines()
-        if index == 0:
-            print(ceiling)
-            print(heading, *(f"{name + ' us':>10}" for name in ROUTES), "  vs FA2  vs best")
-        own_us = float(row.split()[1])
-        groups = make_groups(case)
-        times = {name: route_us(groups, route) for name, route in ROUTES.items()}
-        gain = min(times.values()) / own_us
-        columns = (f"{time:10.2f}" for time in times.values())
-        print(row, *columns, f"{times['FA2'] / own_us:7.2f}x {gain:7.2f}x", flush=True)
-        if all(group.queries.size(3) == 1 for group in groups):
-            decode_gains.append(gain)
+    for case in arguments.cases:
+        timing = time_case(arguments.attention_bench, case)
+        print(timing.row(), flush=True)
+        if timing.is_decode:
+            decode_gains.append(timing.gain())
     if decode_gains:
         print(f"decode vs best, geometric mean: {statistics.geometric_mean(decode_gains):.2f}x")
 

@@ -108,17 +108,16 @@ def report(ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> bool
     return passed
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    options = ["--device", arguments.device, "--max-model-len", str(CONTEXT_TOKENS)]
-    with serve(arguments.binary, arguments.checkpoint, *options) as server:
+def compare(binary: Path, checkpoint: str, device: str, reference_device: str) -> bool:
+    options = ["--device", device, "--max-model-len", str(CONTEXT_TOKENS)]
+    with serve(binary, checkpoint, *options) as server:
         texts = generate(server)
     tokens = [text.tokens for text in texts]
-    fp32 = score(arguments.checkpoint, torch.float32, tokens, arguments.reference_device)
-    bf16 = score(arguments.checkpoint, torch.bfloat16, tokens, arguments.reference_device)
+    fp32 = score(checkpoint, torch.float32, tokens, reference_device)
+    bf16 = score(checkpoint, torch.bfloat16, tokens, reference_device)
     ours = errors_by_part(texts, [text.logprobs for text in texts], fp32)
-    sys.exit(0 if report(ours, errors_by_part(texts, bf16, fp32)) else 1)
+    return report(ours, errors_by_part(texts, bf16, fp32))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(0 if compare(**vars(parse_arguments())) else 1)

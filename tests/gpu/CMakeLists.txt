@@ -6,7 +6,7 @@ if(NOT TARGET sluice_cuda)
 endif()
 
 set(programs sluice ptx_test attention_test attention_closed_form_test sublayer_test sampling_test
-    forward_test self_check_test step_bench)
+    forward_test self_check_test attention_bench step_bench)
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE program_files)
 add_custom_target(gpu-bundle
   COMMAND ${CMAKE_COMMAND} "-DPROGRAMS=${program_files}" -DMODULE=$<TARGET_FILE:sluice_cuda>

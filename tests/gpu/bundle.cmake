@@ -2,11 +2,20 @@
 cmake_minimum_required(VERSION 3.25)
 
 file(REMOVE_RECURSE ${BUNDLE})
-file(COPY ${SOURCE}/tests/gpu/run DESTINATION ${BUNDLE})
-file(COPY ${PROGRAMS} DESTINATION ${BUNDLE}/bin)
+file(COPY ${PROGRAMS} DESTINATION ${BUNDLE}/libexec)
 file(COPY ${MODULE} DESTINATION ${BUNDLE}/lib)
-file(COPY ${SOURCE}/tests/fixtures DESTINATION ${BUNDLE}/tests)
-file(COPY ${SOURCE}/tests/bench/shapes DESTINATION ${BUNDLE}/tests/bench)
+file(MAKE_DIRECTORY ${BUNDLE}/bin)
+foreach(program IN LISTS PROGRAMS)
+  cmake_path(GET program FILENAME name)
+  file(COPY_FILE ${SOURCE}/tests/gpu/launch ${BUNDLE}/bin/${name})
+endforeach()
+
+# These keep their places. tools/checkpoint_layout.py reads the families' defaults from family.c.
+foreach(path tests/gpu tests/fixtures tests/bench/shapes tools model/family.c)
+  cmake_path(GET path PARENT_PATH parent)
+  file(COPY ${SOURCE}/${path} DESTINATION ${BUNDLE}/${parent} PATTERN __pycache__ EXCLUDE)
+endforeach()
+file(CREATE_LINK tests/gpu/run ${BUNDLE}/run SYMBOLIC)
 
 # glibc and CUDA are the host's own.
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAMS} MODULES ${MODULE}

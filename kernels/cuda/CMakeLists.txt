@@ -60,6 +60,7 @@ set(nvcc_options -Xcompiler=-Wall,-Wextra -Xptxas=--warn-on-spills)
 if(SLUICE_WERROR)
   list(APPEND nvcc_options -Werror=all-warnings)
 endif()
+set_property(GLOBAL PROPERTY sluice_nvcc_options ${nvcc_options})
 target_compile_options(sluice_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 # An sm_90 card prefers this second version, which has the instructions of warpgroup.cuh.
 if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")

@@ -34,3 +34,15 @@ if(TARGET sluice_cuda)
   target_compile_features(ptx_test PRIVATE cuda_std_17)
   target_link_libraries(ptx_test PRIVATE sluice_base PkgConfig::CMOCKA)
 endif()
+
+# The module's own options must refuse a kernel that spills, for each architecture.
+if(TARGET sluice_cuda AND SLUICE_WERROR)
+  get_property(nvcc_options GLOBAL PROPERTY sluice_nvcc_options)
+  foreach(architecture sm_80 sm_90)
+    add_test(NAME spills_are_errors_on_${architecture}
+             COMMAND ${CMAKE_CUDA_COMPILER} ${nvcc_options} -arch=${architecture} -cubin
+                     -o spilling_${architecture}.cubin ${CMAKE_CURRENT_SOURCE_DIR}/spilling_kernel.cu)
+    set_tests_properties(spills_are_errors_on_${architecture} PROPERTIES
+      PASS_REGULAR_EXPRESSION "error *: Registers are spilled")
+  endforeach()
+endif()

@@ -254,7 +254,10 @@ bool checkpoint_pack(const struct checkpoint *checkpoint, struct backend *backen
                                           checkpoint->sizes.most_elements);
         if (!walk.dummy) return FAIL_NO_MEMORY(error);
     }
+    struct progress progress = progress_start("loaded", checkpoint->sizes.bytes);
+    if (checkpoint->shows_progress) walk.progress = &progress;
     bool ok = walk_model(&walk, &checkpoint->config, weights);
+    progress_pause(&progress);
     dummy_weights_free(walk.dummy);
     buffer_free(&walk.found);
     return ok;

@@ -9,6 +9,7 @@ struct checkpoint {
     struct safetensors *files; /* NULL for dummy weights */
     bool as_int8;
     struct weight_sizes sizes;
+    bool shows_progress; /* of checkpoint_pack(), on standard error */
 };
 
 struct layer_weights {

@@ -93,6 +93,7 @@ void walk_finish(struct walk *walk, const char *name, const void *packed)
             safetensors_release(&found[i]);
     }
     walk->found.length = 0;
+    if (packed && walk->progress) progress_show(walk->progress, walk->sizes.bytes);
 }
 
 void *walk_allocate(struct walk *walk, size_t count, size_t element_bytes)

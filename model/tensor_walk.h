@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/progress.h"
 #include "model/dummy_weights.h"
 #include "model/safetensors.h"
 
@@ -24,8 +25,9 @@ struct walk {
     bool evicts;                     /* what was packed, from the file cache */
     char prefix[MAX_NAME_BYTES / 2]; /* of every name */
     struct weight_sizes sizes;
-    struct buffer found;  /* struct stored_tensor: those that have yet to be packed */
-    struct json_t *names; /* if not NULL, an object that gets a key for each tensor found */
+    struct buffer found;       /* struct stored_tensor: those that have yet to be packed */
+    struct json_t *names;      /* if not NULL, an object that gets a key for each tensor found */
+    struct progress *progress; /* NULL to show none */
     bool failed;
     struct error *error;
 };

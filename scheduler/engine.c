@@ -11,6 +11,8 @@
 #include "scheduler/mailbox.h"
 #include "scheduler/sizing.h"
 
+enum { SLOW_LOAD_BYTES = 1000 * 1000 * 1000 }; /* less loads in about a second */
+
 struct engine {
     struct engine_info info;
     struct checkpoint checkpoint; /* closed once it is loaded */
@@ -59,6 +61,7 @@ static bool load_model(struct engine *engine, const struct engine_options *optio
     if (!device->is_host && !self_check(device, &engine->checkpoint.config, error)) return false;
 
     struct backend_limits room = {limits->max_sequences, limits->max_rows, limits->max_context};
+    engine->checkpoint.shows_progress = engine->checkpoint.sizes.bytes >= SLOW_LOAD_BYTES;
     engine->model = model_load(&engine->checkpoint, device, &room, error);
     checkpoint_close(&engine->checkpoint);
     if (!engine->model) return false;

@@ -5,7 +5,7 @@
 #include <curl/curl.h>
 
 #include "base/buffer.h"
-#include "model/hub/progress.h"
+#include "base/progress.h"
 #include "model/hub/settings.h"
 
 struct http {

@@ -221,7 +221,7 @@ bool remote_fetch(struct remote *remote, const struct cache *cache, json_t *name
     if (missing_bytes)
         log_line("downloading %s of %s (%.1f MB) to %s", what, remote->model, missing_bytes / 1e6,
                  cache->root);
-    struct progress progress = progress_start(total_bytes);
+    struct progress progress = progress_start("downloaded", total_bytes);
     bool ok = true;
     for (void *at = json_object_iter(names); ok && at; at = json_object_iter_next(names, at))
         ok = describe(remote, json_object_iter_key(at), &file, error) &&

@@ -1,11 +1,15 @@
 /* Checkpoint files as they may arrive: missing, cut off, mismatched or hostile. */
 #include "model/checkpoint.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "kernels/reference/reference.h"
+#include "model/model.h"
 #include "model/path.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -250,6 +254,32 @@ static void dummy_weights_need_only_the_config(void **state)
     dummy_bytes(*state, "{\"model_type\": \"llama\"}", 6738415616); /* Llama 2 7B */
 }
 
+static void loading_shows_its_progress_up_to_the_whole(void **state)
+{
+    (void)state;
+    struct checkpoint checkpoint;
+    struct error error;
+    assert_true(checkpoint_open(&checkpoint, "tests/fixtures/tiny-gpt-oss", false, &error));
+    checkpoint.shows_progress = true;
+    struct sluice_device *device = reference_device_open(&error);
+    FILE *log = tmpfile();
+    int real_stderr = dup(STDERR_FILENO);
+    assert_true(device && log && real_stderr >= 0);
+    dup2(fileno(log), STDERR_FILENO);
+    struct model *model =
+        model_load(&checkpoint, device, &(struct backend_limits){1, 1, 1}, &error);
+    dup2(real_stderr, STDERR_FILENO);
+    close(real_stderr);
+
+    char shown[128] = "";
+    assert_true(pread(fileno(log), shown, sizeof shown - 1, 0) > 0);
+    assert_non_null(strstr(shown, "loaded 0.2 of 0.2 MB\n"));
+    fclose(log);
+    model_free(model);
+    device->ops->close(device);
+    checkpoint_close(&checkpoint);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,6 +293,7 @@ int main(void)
         folder_test(mxfp4_is_counted_at_its_true_size),
         folder_test(int8_is_counted_at_its_true_size_and_refused_on_a_gpu),
         folder_test(dummy_weights_need_only_the_config),
+        cmocka_unit_test(loading_shows_its_progress_up_to_the_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

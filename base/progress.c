@@ -1,17 +1,18 @@
-#include "model/hub/progress.h"
+#include "base/progress.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/log.h"
 
-enum { BAR_STEPS = 1000, LINE_STEPS = 4, SMALL_DOWNLOAD_MB = 50 };
+enum { BAR_STEPS = 1000, LINE_STEPS = 4, SMALL_JOB_MB = 50 };
 
 static const char FULL_BAR[] = "##############################";
 
-struct progress progress_start(uint64_t total_bytes)
+struct progress progress_start(const char *verb, uint64_t total_bytes)
 {
-    return (struct progress){.total_bytes = total_bytes, .on_terminal = isatty(STDERR_FILENO)};
+    return (struct progress){verb, .total_bytes = total_bytes,
+                             .on_terminal = isatty(STDERR_FILENO)};
 }
 
 void progress_show(struct progress *progress, uint64_t current_file_bytes)
@@ -19,12 +20,12 @@ void progress_show(struct progress *progress, uint64_t current_file_bytes)
     double done_mb = (progress->finished_bytes + current_file_bytes) / 1e6;
     double total_mb = progress->total_bytes / 1e6;
     double share = total_mb > 0 ? done_mb / total_mb : 1;
-    unsigned line_steps = total_mb < SMALL_DOWNLOAD_MB ? 1 : LINE_STEPS;
+    unsigned line_steps = total_mb < SMALL_JOB_MB ? 1 : LINE_STEPS;
     unsigned steps = share * (progress->on_terminal ? BAR_STEPS : line_steps);
     if (steps == progress->steps_shown) return;
     progress->steps_shown = steps;
     if (!progress->on_terminal) {
-        log_line("downloaded %.1f of %.1f MB", done_mb, total_mb);
+        log_line("%s %.1f of %.1f MB", progress->verb, done_mb, total_mb);
         return;
     }
     int width = sizeof FULL_BAR - 1;

@@ -6,8 +6,9 @@
  * time, though not always the same one. A call that fails says why in `backend->device->error`.
  *
  * Matrices are bf16, whatever type they come in, unless int8 is asked for; MXFP4 stays at 4 bits.
- * The KV cache is bf16. Vectors, the residual stream and all sums are at least fp32; the inputs of
- * a product may be rounded to bf16, or for MXFP4 to 16-bit integers with a scale for each group. */
+ * The KV cache is bf16, unless the shape asks for fp8. Vectors, the residual stream and all sums
+ * are at least fp32; the inputs of a product may be rounded to bf16, or for MXFP4 to 16-bit
+ * integers with a scale for each group. */
 #pragma once
 
 #include "kernels/device.h"

@@ -63,12 +63,15 @@ struct backend_shape {
     uint32_t window; /* keys that a query of a window layer sees, its own included */
     struct rope_table rope[LAYER_KIND_COUNT]; /* unused for a kind that no layer has */
     uint8_t layer_kinds[MAX_LAYERS];          /* enum layer_kind */
+    /* For a GPU alone: full layers keep K and V as E4M3, with no scale. Window layers stay bf16. */
+    bool has_fp8_cache;
 };
 
 /* All pages of the pool are alike, so that no memory is set aside for a kind of layer. A page holds
  * SLUICE_PAGE_TOKENS positions of `layers_per_page` layers, and a sequence has a block table for
  * each such set of layers. The full layers are one set, which comes first, so they waste nothing;
- * the last set of window layers may be short. */
+ * the last set of window layers may be short. Two layers of fp8 count as one, and take a half of
+ * its room each. */
 struct kv_layout {
     uint32_t layers_per_page;
     uint32_t table_count;
@@ -79,6 +82,7 @@ struct kv_layout {
 struct kv_place {
     uint32_t table;
     uint32_t layer_in_page;
+    bool is_fp8, is_second_half;
 };
 
 static inline uint32_t count_layers(const struct backend_shape *shape, enum layer_kind kind,
@@ -98,8 +102,10 @@ static inline bool has_layers(const struct backend_shape *shape, enum layer_kind
 static inline struct kv_layout kv_layout_of(const struct backend_shape *shape)
 {
     uint32_t full = count_layers(shape, LAYER_FULL, shape->layer_count);
-    uint32_t per_page = full ? full : MAX(shape->layer_count, 1);
-    struct kv_layout layout = {per_page, DIVIDE_UP(shape->layer_count, per_page), full > 0,
+    uint32_t windowed = shape->layer_count - full;
+    uint32_t full_room = shape->has_fp8_cache ? DIVIDE_UP(full, 2) : full;
+    uint32_t per_page = full ? full_room : MAX(windowed, 1);
+    struct kv_layout layout = {per_page, (full > 0) + DIVIDE_UP(windowed, per_page), full > 0,
                                shape->window};
     return layout;
 }
@@ -110,7 +116,9 @@ static inline struct kv_place kv_place_of(const struct backend_shape *shape, uin
     enum layer_kind kind = (enum layer_kind)shape->layer_kinds[layer];
     uint32_t rank = count_layers(shape, kind, layer);
     uint32_t first_table = kind == LAYER_FULL ? 0 : layout.full_table_count;
-    struct kv_place place = {first_table + rank / layout.layers_per_page,
-                             rank % layout.layers_per_page};
+    bool is_fp8 = shape->has_fp8_cache && kind == LAYER_FULL;
+    uint32_t room = is_fp8 ? rank / 2 : rank;
+    struct kv_place place = {first_table + room / layout.layers_per_page,
+                             room % layout.layers_per_page, is_fp8, is_fp8 && rank % 2 == 1};
     return place;
 }

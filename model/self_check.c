@@ -27,6 +27,8 @@ enum {
 
 /* Rounding to bf16 moves a logprob by a few hundredths; a faulty kernel, by tenths or more. */
 #define TOLERANCE 0.15f
+/* An fp8 cache, which the reference lacks, moves the worst one by up to 0.27. */
+#define FP8_TOLERANCE 0.5f
 
 static uint32_t token_at(uint32_t position)
 {
@@ -114,33 +116,46 @@ static bool run(struct sluice_device *device, const struct checkpoint *checkpoin
     return ok;
 }
 
-static bool compare_logprob(float got, float want, uint32_t position, struct error *error)
+static bool compare_logprob(float got, float want, float tolerance, uint32_t position,
+                            struct error *error)
 {
-    return fabsf(got - want) <= TOLERANCE ||
+    return fabsf(got - want) <= tolerance ||
            FAIL(error, "a logprob at position %u is %g, where the reference has %g", position,
                 (double)got, (double)want);
 }
 
 /* Near ties may swap the best tokens, so only their logprobs are compared. */
 static bool compare_position(const struct token_result *got, const struct token_result *want,
-                             uint32_t position, struct error *error)
+                             float tolerance, uint32_t position, struct error *error)
 {
-    bool ok = compare_logprob(got->chosen.logprob, want->chosen.logprob, position, error);
+    bool ok =
+        compare_logprob(got->chosen.logprob, want->chosen.logprob, tolerance, position, error);
     for (uint32_t rank = 0; ok && rank < MAX_TOP_LOGPROBS; rank++)
-        ok = compare_logprob(got->top[rank].logprob, want->top[rank].logprob, position, error);
+        ok = compare_logprob(got->top[rank].logprob, want->top[rank].logprob, tolerance, position,
+                             error);
     return ok;
 }
 
 static bool compare(const struct token_result *got, const struct token_result *want,
-                    uint32_t most_different, struct error *error)
+                    float tolerance, uint32_t most_different, struct error *error)
 {
     uint32_t different = 0;
     for (uint32_t at = 0; at < TOKEN_COUNT && different <= most_different; at++) {
         if (got[at].chosen.token != want[at].chosen.token)
             return FAIL(error, "the logits at position %u are not finite", at);
-        different += !compare_position(&got[at], &want[at], at, error);
+        different += !compare_position(&got[at], &want[at], tolerance, at, error);
     }
     return different <= most_different;
+}
+
+static bool agrees(struct sluice_device *device, const struct checkpoint *checkpoint,
+                   const struct token_result *want, struct error *error)
+{
+    const struct backend_shape *shape = &checkpoint->config.shape;
+    struct token_result got[TOKEN_COUNT];
+    return run(device, checkpoint, got, error) &&
+           compare(got, want, shape->has_fp8_cache ? FP8_TOLERANCE : TOLERANCE,
+                   shape->experts.count > 0 ? MOST_REROUTED : 0, error);
 }
 
 bool self_check(struct sluice_device *device, const struct model_config *real, struct error *error)
@@ -148,12 +163,15 @@ bool self_check(struct sluice_device *device, const struct model_config *real, s
     struct model_config config = miniature(real);
     struct checkpoint checkpoint;
     if (!checkpoint_from_config(&checkpoint, &config, error)) return false;
-    struct token_result got[TOKEN_COUNT], want[TOKEN_COUNT];
+    struct token_result want[TOKEN_COUNT];
     struct sluice_device *reference = reference_device_open(error);
     if (!reference) return false;
-    bool ok = run(reference, &checkpoint, want, error) && run(device, &checkpoint, got, error) &&
-              compare(got, want, config.shape.experts.count > 0 ? MOST_REROUTED : 0, error);
+    bool ok = run(reference, &checkpoint, want, error) && agrees(device, &checkpoint, want, error);
     reference->ops->close(reference);
+    if (ok && real->shape.has_fp8_cache) {
+        checkpoint.config.shape.has_fp8_cache = true;
+        ok = agrees(device, &checkpoint, want, error);
+    }
     if (!ok) error_prefix(error, "%s failed its self-check", device->description);
     return ok;
 }

@@ -49,6 +49,16 @@ static struct sizing_facts estimate_facts(const struct checkpoint *checkpoint,
     };
 }
 
+static bool choose_fp8_cache(struct engine *engine, struct error *error)
+{
+    if (engine->device->is_host)
+        return FAIL(error,
+                    "--kv-cache-dtype fp8 runs only on a GPU, and the device is %s: leave it out",
+                    engine->device->description);
+    engine->checkpoint.config.shape.has_fp8_cache = true;
+    return true;
+}
+
 /* Sizes twice: by estimate, to refuse early what cannot fit, and again by what loading took. */
 static bool load_model(struct engine *engine, const struct engine_options *options,
                        struct scheduler_limits *limits, struct error *error)
@@ -56,6 +66,7 @@ static bool load_model(struct engine *engine, const struct engine_options *optio
     struct sluice_device *device = engine->device;
     if (options->int8_weights && !checkpoint_quantize(&engine->checkpoint, device, error))
         return false;
+    if (options->fp8_cache && !choose_fp8_cache(engine, error)) return false;
     struct sizing_facts facts = estimate_facts(&engine->checkpoint, device);
     if (!sizing_choose(options, &facts, limits, error)) return false;
     if (!device->is_host && !self_check(device, &engine->checkpoint.config, error)) return false;

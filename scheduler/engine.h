@@ -17,7 +17,7 @@ struct engine_options {
     const char *folder; /* holds config.json and the weights */
     const char *device; /* "auto", "cpu" or "cuda" */
     bool dummy_weights, int8_weights;
-    bool no_prefix_caching;
+    bool no_prefix_caching, fp8_cache;
     uint32_t threads;
     uint32_t max_model_len, max_num_seqs, max_num_batched_tokens;
     uint64_t kv_cache_memory_bytes;

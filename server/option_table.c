@@ -49,6 +49,8 @@ const struct option_spec OPTION_SPECS[] = {
      ENGINE_MOST_BATCHED_TOKENS, "Tokens in one step"},
     {"kv-cache-memory-bytes", "BYTES", OPTION_BYTES, AT(engine.kv_cache_memory_bytes), "auto", 1,
      MAX_BYTES, "The size of the KV cache"},
+    {"kv-cache-dtype", "auto|bfloat16|fp8|fp8_e4m3", OPTION_CHOICE, AT(kv_cache_dtype), "auto", 0,
+     0, "auto is bfloat16; fp8 halves the cache of full-attention layers, on a GPU only"},
     {"gpu-memory-utilization", "FRACTION", OPTION_FRACTION, AT(engine.gpu_memory_utilization),
      "auto", 0.01, 1, "The share of the GPU's memory for the weights and the cache"},
     {"enable-prefix-caching", "[=true|false]", OPTION_SWITCH, AT(enable_prefix_caching), "true", 0,

@@ -27,6 +27,7 @@ static bool derive_the_rest(struct options *options, struct error *error)
     options->engine.dummy_weights = strcmp(options->load_format, "dummy") == 0;
     options->engine.int8_weights = strcmp(options->quantization, "int8") == 0;
     options->engine.no_prefix_caching = !options->enable_prefix_caching;
+    options->engine.fp8_cache = strncmp(options->kv_cache_dtype, "fp8", strlen("fp8")) == 0;
     options->api.ignores_model_defaults = strcmp(options->generation_config, "vllm") == 0;
     struct name_list *names = &options->api.model_names;
     if (names->count == 0) names->names[names->count++] = text_of(options->model);

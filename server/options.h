@@ -13,7 +13,7 @@
 /* Strings are borrowed from the arguments and the environment. */
 struct options {
     const char *model, *revision, *download_dir, *load_format, *quantization, *generation_config;
-    const char *host;
+    const char *kv_cache_dtype, *host;
     uint32_t port;
     uint64_t step_timeout_ms, shutdown_timeout_ms;
     bool enable_prefix_caching;

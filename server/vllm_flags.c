@@ -56,7 +56,6 @@ const struct foreign_flag VLLM_FLAGS[] = {
     {"data-parallel-size", "-dp", .harmless_values = "1", .objection = ONE_DEVICE},
     {"dtype", .harmless_values = "auto|bfloat16",
      .objection = "sluice loads weights of any type as bfloat16"},
-    {"kv-cache-dtype", .harmless_values = "auto|bfloat16", .objection = "the KV cache is bfloat16"},
     {"tool-call-parser", .harmless_values = "openai|harmony|hermes|llama3_json",
      .objection = "sluice does not parse that form of tool call"},
     {"reasoning-parser", .harmless_values = "openai_gptoss|qwen3|deepseek_r1",

@@ -12,6 +12,7 @@ set(sources
   expert_pack.cu
   expert_product.cu
   forward.c
+  fp8_pages.cu
   product.cu
   routing.cu
   sampler.cu

@@ -209,7 +209,8 @@ static bool launch_call(struct cuda_plan *plan, struct attention_call *call)
     call->scratch = plan->scratch;
     call->format = options->format;
     call->query_heads = options->query_heads;
-    call->page_row_bytes = page_row_elements(options->format.head_size) * sizeof(uint16_t);
+    size_t element_bytes = call->has_fp8_pages ? sizeof(uint8_t) : sizeof(uint16_t);
+    call->page_row_bytes = page_row_elements(options->format.head_size) * element_bytes;
     call->group_size = divisor_of(options->query_heads / options->format.kv_heads);
 
     call->work = plan->image->work;
@@ -232,6 +233,14 @@ bool cuda_attend(struct sluice_plan *plan, const struct sluice_input *input,
                  const struct sluice_output *output)
 {
     struct attention_call call = {.input = *input, .output = *output, .keys = {0, UINT32_MAX}};
+    return launch_call(cuda_plan_of(plan), &call);
+}
+
+bool cuda_attend_fp8(struct sluice_plan *plan, const struct sluice_input *input,
+                     const struct sluice_output *output)
+{
+    struct attention_call call = {
+        .input = *input, .output = *output, .has_fp8_pages = true, .keys = {0, UINT32_MAX}};
     return launch_call(cuda_plan_of(plan), &call);
 }
 

@@ -46,6 +46,9 @@ bool cuda_plan_shares(const struct sluice_plan *plan);
 /* Fastest for queries and outputs of the pages' type, in rows that start on 16 bytes. */
 bool cuda_attend(struct sluice_plan *plan, const struct sluice_input *input,
                  const struct sluice_output *output);
+/* The same over the pages of fp8_pages.h, for a plan of bf16. */
+bool cuda_attend_fp8(struct sluice_plan *plan, const struct sluice_input *input,
+                     const struct sluice_output *output);
 bool cuda_state_reset(struct sluice_device *device, const struct sluice_state *state);
 bool cuda_accumulate(struct sluice_plan *plan, const struct sluice_input *input, uint32_t key_begin,
                      uint32_t key_end, const struct sluice_state *state);

@@ -77,6 +77,7 @@ struct attention_call {
      * `output.rows`. */
     struct sluice_output output;
     bool accumulates;
+    bool has_fp8_pages; /* they are widened to the format's type, which is bf16 */
     struct key_range keys;
     float *state_maximum, *state_sum;
 };

@@ -9,7 +9,7 @@
 namespace
 {
 
-template <sluice_dtype TYPE, uint32_t HEAD, uint32_t ROWS>
+template <sluice_dtype TYPE, page_packing PACKING, uint32_t HEAD, uint32_t ROWS>
 struct decode {
     static constexpr uint32_t RESIDENT_BLOCKS = DECODE_RESIDENT_BLOCKS(HEAD, ROWS);
     /* Two steps of 32 KiB are in flight. */
@@ -121,9 +121,9 @@ struct decode {
     DEVICE_METHOD void walk_keys(key_range keys)
     {
         const uint32_t *table = call.input.tables + work.tile.table_offset;
-        const uint16_t *own_chunk = own_key_chunk<HEAD>(call, block.kv_head);
+        const uint16_t *own_chunk = own_key_chunk<HEAD, PACKING>(call, block.kv_head);
         key_walk<KEYS> ahead(batch.grid, keys);
-        page_window<KEYS> pages;
+        page_window<KEYS, PACKING> pages;
         pages.open(table, ahead.step, keys.end);
         /* Starts the next step's copies, and returns that step. */
         auto load_step = [&](stage &to) {
@@ -147,6 +147,8 @@ struct decode {
             stage &current = shared.stages[turn % STAGES];
             uint32_t first_key = key_warp() * WARP_KEYS;
             copy_wait<STAGES - 1>();
+            pages.template widen<HEAD>(current.step.keys);
+            pages.template widen<HEAD>(current.step.values);
             block_barrier();
             state.score(shared.queries, 0, current.step.keys, first_key);
             state.weigh(state.template adjust<KEYS>(call.input, shared.rows, plain_keys, walk.step,
@@ -290,17 +292,19 @@ __global__ void __launch_bounds__(ATTENTION_THREADS, Decode::RESIDENT_BLOCKS)
     if (!item_count) wait_for_earlier_kernels();
 }
 
-template <sluice_dtype TYPE, uint32_t HEAD = 64, uint32_t ROWS = DECODE_BLOCK_ROWS(HEAD, 1)>
+template <sluice_dtype TYPE, page_packing PACKING, uint32_t HEAD = 64,
+          uint32_t ROWS = DECODE_BLOCK_ROWS(HEAD, 1)>
 bool launch_for_head(sluice_device *device, const attention_call &call, uint32_t block_count)
 {
     if constexpr (HEAD < SLUICE_MAX_HEAD_SIZE)
         if (call.format.head_size > HEAD)
-            return launch_for_head<TYPE, 2 * HEAD>(device, call, block_count);
+            return launch_for_head<TYPE, PACKING, 2 * HEAD>(device, call, block_count);
     uint32_t rows =
         call.members ? SHARED_BLOCK_ROWS(HEAD) : DECODE_BLOCK_ROWS(HEAD, call.group_size.value);
     if constexpr (ROWS < SHARED_BLOCK_ROWS(HEAD))
-        if (rows > ROWS) return launch_for_head<TYPE, HEAD, 2 * ROWS>(device, call, block_count);
-    using kernel = decode<TYPE, HEAD, ROWS>;
+        if (rows > ROWS)
+            return launch_for_head<TYPE, PACKING, HEAD, 2 * ROWS>(device, call, block_count);
+    using kernel = decode<TYPE, PACKING, HEAD, ROWS>;
     return launch<decode_kernel<kernel>>(
         device, {block_count, ATTENTION_THREADS, sizeof(typename kernel::memory)}, call);
 }
@@ -309,7 +313,9 @@ bool launch_for_head(sluice_device *device, const attention_call &call, uint32_t
 
 bool launch_decode(sluice_device *device, const attention_call *call, uint32_t block_count)
 {
+    if (call->has_fp8_pages)
+        return launch_for_head<SLUICE_BF16, PACKING_FP8>(device, *call, block_count);
     return call->format.dtype == SLUICE_BF16
-               ? launch_for_head<SLUICE_BF16>(device, *call, block_count)
-               : launch_for_head<SLUICE_FP16>(device, *call, block_count);
+               ? launch_for_head<SLUICE_BF16, PACKING_16_BIT>(device, *call, block_count)
+               : launch_for_head<SLUICE_FP16, PACKING_16_BIT>(device, *call, block_count);
 }

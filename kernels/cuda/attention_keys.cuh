@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/attention_call.h"
-#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/fp8.cuh"
 
 constexpr uint32_t ATTENTION_WARPS = 4;
 constexpr uint32_t ATTENTION_THREADS = ATTENTION_WARPS * WARP_LANES;
@@ -64,18 +64,21 @@ struct key_walk {
     }
 };
 
+/* How many chunks of a tile one chunk of a page becomes. */
+enum page_packing : uint32_t { PACKING_16_BIT = 1, PACKING_FP8 = 2 };
+
 /* The first chunk that this thread copies of a KV head's keys, as if from page 0. */
-template <uint32_t HEAD>
+template <uint32_t HEAD, page_packing PACKING>
 DEVICE_INLINE const uint16_t *own_key_chunk(const attention_call &call, uint32_t kv_head)
 {
-    constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS;
-    return page_row(call.input.pages, call.format.head_size, threadIdx.x / COLUMNS, kv_head,
-                    PAGE_KEYS) +
+    constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS / PACKING;
+    return page_row(call.input.pages, call.format.head_size / PACKING, threadIdx.x / COLUMNS,
+                    kv_head, PAGE_KEYS) +
            threadIdx.x % COLUMNS * CHUNK_ELEMENTS;
 }
 
 /* The part of a block table that a walk is in: each lane of a warp holds one entry. */
-template <uint32_t KEYS>
+template <uint32_t KEYS, page_packing PACKING>
 struct page_window {
     static constexpr uint32_t WINDOW_KEYS = WARP_LANES * SLUICE_PAGE_TOKENS;
 
@@ -101,7 +104,8 @@ struct page_window {
     DEVICE_METHOD void load(head_tile<KEYS, HEAD> &tile, const attention_call &call, key_range step,
                             const uint16_t *own_chunk, page_half half) const
     {
-        constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS, PASS_ROWS = ATTENTION_THREADS / COLUMNS;
+        constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS / PACKING;
+        constexpr uint32_t PASS_ROWS = ATTENTION_THREADS / COLUMNS;
         if (step.begin == step.end) return;
         uint32_t own_row = threadIdx.x / COLUMNS, column = threadIdx.x % COLUMNS;
         uint32_t first_slot = step.begin / KEYS * KEYS;
@@ -117,9 +121,27 @@ struct page_window {
                 reinterpret_cast<const char *>(own_chunk) + page * call.input.pages.page_stride;
 #pragma unroll
             for (uint32_t row = 0; row < MIN(KEYS, SLUICE_PAGE_TOKENS); row += PASS_ROWS)
-                copy_async(tile.at(own_row + row % 8, column, first + row / 8 * 8),
+                copy_async(tile.at(own_row + row % 8, column * PACKING, first + row / 8 * 8),
                            source + (size_t)(first_page_row + row) * row_bytes,
                            own_key + first + row < key_count ? CHUNK_BYTES : 0);
+        }
+    }
+
+    /* Widens fp8 to bf16 in place. A thread takes the chunks that it copied itself, so this goes
+     * between its wait and the block's barrier. */
+    template <uint32_t HEAD>
+    DEVICE_INLINE void widen(head_tile<KEYS, HEAD> &tile)
+    {
+        if constexpr (PACKING == PACKING_FP8) {
+            constexpr uint32_t COLUMNS = HEAD / CHUNK_ELEMENTS / PACKING;
+            uint32_t own_row = threadIdx.x / COLUMNS, column = threadIdx.x % COLUMNS * PACKING;
+#pragma unroll
+            for (uint32_t row = 0; row < KEYS; row += ATTENTION_THREADS / COLUMNS) {
+                uint4 *own = tile.at(own_row + row % 8, column, row / 8 * 8), words = *own;
+                *own = chunk_from_fp8(words.x, words.y);
+                *tile.at(own_row + row % 8, column, row / 8 * 8, 1) =
+                    chunk_from_fp8(words.z, words.w);
+            }
         }
     }
 };

@@ -6,7 +6,7 @@
 namespace
 {
 
-template <sluice_dtype TYPE, uint32_t HEAD>
+template <sluice_dtype TYPE, page_packing PACKING, uint32_t HEAD>
 struct prefill {
     static constexpr uint32_t ROWS = PREFILL_BLOCK_ROWS(HEAD), WARP_ROWS = ROWS / ATTENTION_WARPS;
     static constexpr uint32_t KEYS = HEAD == 64 ? 128 : 64;
@@ -41,12 +41,13 @@ struct prefill {
         /* After a shuffle the compiler knows that the lanes agree, and spares their registers. */
         uint32_t first_row = shuffle(warp(), 0) * WARP_ROWS;
         key_walk<KEYS> walk(call.batch->grid, shared.keys);
-        page_window<KEYS> pages;
+        page_window<KEYS, PACKING> pages;
         pages.open(shared.table, walk.step, shared.keys.end);
         pages.template load<HEAD>(shared.step.keys, call, walk.step, own_chunk, PAGE_KEYS);
         copy_commit();
         while (!walk.is_over()) {
             copy_wait<0>();
+            pages.template widen<HEAD>(shared.step.keys);
             block_barrier();
             pages.template load<HEAD>(shared.step.values, call, walk.step, own_chunk, PAGE_VALUES);
             copy_commit();
@@ -57,6 +58,7 @@ struct prefill {
             pages.follow(shared.table, walk.step, shared.keys.end);
 
             copy_wait<0>();
+            pages.template widen<HEAD>(shared.step.values);
             block_barrier();
             pages.template load<HEAD>(shared.step.keys, call, walk.step, own_chunk, PAGE_KEYS);
             copy_commit();
@@ -96,7 +98,7 @@ struct prefill {
 
         block.template load<TYPE, HEAD>(shared.queries, call, tile);
         block.describe(shared.rows, call, batch, tile);
-        shared.own_chunks[threadIdx.x] = own_key_chunk<HEAD>(call, block.kv_head);
+        shared.own_chunks[threadIdx.x] = own_key_chunk<HEAD, PACKING>(call, block.kv_head);
         if (threadIdx.x == 0) {
             shared.table = call.input.tables + tile.table_offset;
             shared.keys =
@@ -124,13 +126,13 @@ __global__ void __launch_bounds__(ATTENTION_THREADS, Prefill::RESIDENT_BLOCKS)
     Prefill::run(call);
 }
 
-template <sluice_dtype TYPE, uint32_t HEAD = 64>
+template <sluice_dtype TYPE, page_packing PACKING, uint32_t HEAD = 64>
 bool launch_for_head(sluice_device *device, const attention_call &call, uint32_t block_count)
 {
     if constexpr (HEAD < PREFILL_MOST_HEAD_SIZE)
         if (call.format.head_size > HEAD)
-            return launch_for_head<TYPE, 2 * HEAD>(device, call, block_count);
-    using kernel = prefill<TYPE, HEAD>;
+            return launch_for_head<TYPE, PACKING, 2 * HEAD>(device, call, block_count);
+    using kernel = prefill<TYPE, PACKING, HEAD>;
     return launch<prefill_kernel<kernel>>(
         device, {block_count, ATTENTION_THREADS, sizeof(typename kernel::memory)}, call);
 }
@@ -139,7 +141,9 @@ bool launch_for_head(sluice_device *device, const attention_call &call, uint32_t
 
 bool launch_prefill(sluice_device *device, const attention_call *call, uint32_t block_count)
 {
+    if (call->has_fp8_pages)
+        return launch_for_head<SLUICE_BF16, PACKING_FP8>(device, *call, block_count);
     return call->format.dtype == SLUICE_BF16
-               ? launch_for_head<SLUICE_BF16>(device, *call, block_count)
-               : launch_for_head<SLUICE_FP16>(device, *call, block_count);
+               ? launch_for_head<SLUICE_BF16, PACKING_16_BIT>(device, *call, block_count)
+               : launch_for_head<SLUICE_FP16, PACKING_16_BIT>(device, *call, block_count);
 }

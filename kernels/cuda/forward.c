@@ -1,8 +1,11 @@
 #include "kernels/cuda/forward.h"
 
+#include <stdlib.h>
+
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/embed.h"
 #include "kernels/cuda/expert_product.h"
+#include "kernels/cuda/fp8_pages.h"
 #include "kernels/cuda/sampler.h"
 
 /* With more rows than this a product is bound by arithmetic, so a larger group gains nothing. */
@@ -39,6 +42,29 @@ static bool reserve_routing(struct forward *forward, struct arena *arena)
     return routing->list_lengths && routing->lists && routing->shares;
 }
 
+static bool reserve_fp8_staging(struct forward *forward, struct arena *arena)
+{
+    struct sluice_device *device = forward->base.device;
+    if (!forward->shape.has_fp8_cache) return true;
+    if (forward->shape.head_size % FP8_HEAD_UNIT)
+        return FAIL(&device->error,
+                    "an fp8 cache needs a head size that is a multiple of %d, not %u",
+                    FP8_HEAD_UNIT, forward->shape.head_size);
+    size_t rows = forward->limits.max_rows, slot_bytes = rows * sizeof(uint32_t);
+    forward->staged_pages = (struct sluice_pages){
+        arena_alloc(arena, DIVIDE_UP(rows, SLUICE_PAGE_TOKENS) * forward->layer_page_bytes),
+        forward->layer_page_bytes};
+    forward->staged_slots = arena_alloc(arena, slot_bytes);
+    if (!forward->staged_pages.data || !forward->staged_slots) return false;
+    uint32_t *slots = malloc(slot_bytes);
+    if (!slots) return FAIL_NO_MEMORY(&device->error);
+    for (uint32_t row = 0; row < rows; row++)
+        slots[row] = row;
+    bool ok = device->ops->upload(device, forward->staged_slots, slots, slot_bytes);
+    free(slots);
+    return ok;
+}
+
 bool forward_reserve(struct forward *forward, struct arena *arena)
 {
     const struct backend_shape *shape = &forward->shape;
@@ -64,7 +90,8 @@ bool forward_reserve(struct forward *forward, struct arena *arena)
     forward->inner = reserve(arena, rows * most_inputs * sizeof(uint16_t));
     forward->scratch = reserve(arena, MAX(rows * most_outputs * sizeof(float), sampling_bytes));
     return forward->residual && forward->normed && forward->queries && forward->inner &&
-           forward->scratch && reserve_routing(forward, arena);
+           forward->scratch && reserve_routing(forward, arena) &&
+           reserve_fp8_staging(forward, arena);
 }
 
 static struct product product_of_inner(const struct forward *forward, const struct linear *linear,
@@ -105,8 +132,9 @@ bool forward_prepare(struct forward *forward, enum linear_kind kind, const struc
 
 static struct sluice_pages layer_pages(const struct forward *forward, struct kv_place place)
 {
-    return (struct sluice_pages){forward->pool + place.layer_in_page * forward->layer_bytes,
-                                 forward->layer_page_bytes};
+    size_t offset = place.layer_in_page * forward->layer_bytes +
+                    (place.is_second_half ? forward->layer_page_bytes / 2 : 0);
+    return (struct sluice_pages){forward->pool + offset, forward->layer_page_bytes};
 }
 
 void forward_embed(struct backend *backend, const struct linear *table)
@@ -125,6 +153,18 @@ void forward_embed(struct backend *backend, const struct linear *table)
         embedding.turns[kind] = forward->turns[kind];
     }
     embed_launch(forward->device, &embedding);
+}
+
+/* Has the product write to the staged pages, and narrows from there to where it would have. */
+static void launch_into_fp8(struct forward *forward, struct product product)
+{
+    struct epilogue *epilogue = &product.epilogue;
+    struct fp8_write write = {forward->staged_pages, epilogue->pages,    epilogue->cache_slots,
+                              product.rows,          epilogue->kv_heads, epilogue->head_size};
+    epilogue->pages = forward->staged_pages;
+    epilogue->cache_slots = forward->staged_slots;
+    product_launch(forward->device, forward->matmul, &product);
+    fp8_write_launch(forward->device, &write);
 }
 
 void forward_project_qkv(struct backend *backend, uint32_t layer,
@@ -146,7 +186,10 @@ void forward_project_qkv(struct backend *backend, uint32_t layer,
         .head_size = forward->shape.head_size,
     };
     struct product product = product_of_norm(forward, weights->norm, weights->qkv, epilogue);
-    product_launch(forward->device, forward->matmul, &product);
+    if (place.is_fp8)
+        launch_into_fp8(forward, product);
+    else
+        product_launch(forward->device, forward->matmul, &product);
 }
 
 static struct sluice_rows head_rows(const struct backend_shape *shape, uint16_t *data)
@@ -169,7 +212,8 @@ void forward_attend(struct backend *backend, uint32_t layer,
     };
     struct sluice_output output = {.rows = head_rows(&forward->shape, forward->inner),
                                    .sinks = vector_values(weights->sinks)};
-    if (!cuda_attend(forward->plans[forward->shape.layer_kinds[layer]], &input, &output))
+    struct sluice_plan *plan = forward->plans[forward->shape.layer_kinds[layer]];
+    if (!(place.is_fp8 ? cuda_attend_fp8 : cuda_attend)(plan, &input, &output))
         gpu_fail(forward->device->gpu, "attention", backend->device->error.message);
 }
 

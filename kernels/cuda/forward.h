@@ -19,6 +19,9 @@ struct forward {
     struct slots slots;
     char *pool; /* [layer in page, page] */
     size_t layer_bytes, layer_page_bytes;
+    /* With an fp8 cache: a step's keys and values before they are narrowed, and 0, 1, 2, ... */
+    struct sluice_pages staged_pages;
+    uint32_t *staged_slots;
 
     float *residual, *turns[LAYER_KIND_COUNT];
     uint16_t *normed, *queries;

@@ -68,6 +68,7 @@ bool host_backend_init(struct host_backend *host, const struct backend_ops *ops,
     host->format = (struct sluice_kv_format){shape->kv_heads, shape->head_size, SLUICE_BF16};
     host->layout = kv_layout_of(shape);
     host->base.page_bytes = device->ops->page_bytes(&host->format) * host->layout.layers_per_page;
+    CHECK(!shape->has_fp8_cache);
     allocate_tables(host);
     return !host->out_of_memory && prepare_layer_kind(host, LAYER_FULL) &&
            prepare_layer_kind(host, LAYER_WINDOW);

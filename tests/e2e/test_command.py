@@ -120,6 +120,11 @@ def test_cuda_without_a_gpu_is_an_error_and_auto_takes_the_cpu(binary, tiny_llam
         assert "device: CPU" in server.log()
 
 
+def test_an_fp8_cache_is_refused_on_the_cpu(binary, tiny_llama):
+    message = complaint(binary, tiny_llama, "--device=cpu", "--kv-cache-dtype=fp8")
+    assert "fp8 runs only on a GPU" in message
+
+
 @contextmanager
 def loading(binary, folder):
     """Yields a server that is in the middle of its loading, and the pipe that it waits on."""

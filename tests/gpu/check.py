@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,11 +33,12 @@ STAGES: dict[str, Callable[[Host], Findings]] = {
     "mix": speed.mix,
     "steps": speed.steps,
     "loads": speed.loads,
+    "fp8": speed.fp8,
     "start": speed.start,
 }
-GPU_ONLY = ("wrappers", "memcheck", "racecheck", "card", "mix")
+GPU_ONLY = ("wrappers", "memcheck", "racecheck", "card", "mix", "fp8")
 STAGE_LIMIT_S = 470
-REASON_COLUMNS = 70
+REASON_COLUMNS = 90
 
 
 @dataclass
@@ -107,7 +109,7 @@ def print_table(outcomes: list[Outcome]) -> None:
         result = "FAILED" if outcome.failures else "passed"
         print(f"{outcome.stage:<10} {result} {outcome.seconds:4.0f} s")
         for failure in outcome.failures:
-            print(f"  {failure.name}: {failure.reason.splitlines()[0][:REASON_COLUMNS]}")
+            print(f"  {failure.name}: {textwrap.shorten(failure.reason, REASON_COLUMNS)}")
         for figure in outcome.figures:
             if not figure.is_detail:
                 row = f"  {figure.name:<56} {figure.value:9.2f} {figure.unit:<9}{figure.verdict()}"

@@ -135,17 +135,21 @@ def send_load(host: Host, server: Server, model: Path, load: Load) -> Findings:
     yield Figure(f"{name}, first token", first_ms, "ms", at_most=limit_ms, is_detail=not limit_ms)
 
 
-def load_model(host: Host, shape: str) -> Findings:
+def load_model(host: Host, shape: str, its_loads: list[Load], *options: str) -> Findings:
     model = write_shape(host, shape)
-    with host.serve(model, "--load-format=dummy") as server:
-        for load in LOADS[shape]:
+    with host.serve(model, "--load-format=dummy", *options) as server:
+        for load in its_loads:
             sized = load.shrunk() if host.is_rehearsal else load
             yield from attempt(shape, send_load, host, server, model, sized)
 
 
 def loads(host: Host) -> Findings:
-    for shape in LOADS:
-        yield from attempt(shape, load_model, host, shape)
+    for shape, its_loads in LOADS.items():
+        yield from attempt(shape, load_model, host, shape, its_loads)
+
+
+def fp8(host: Host) -> Findings:
+    return load_model(host, "gpt-oss-20b", [Load(8, 20000, 2000)], "--kv-cache-dtype=fp8")
 
 
 def start(host: Host) -> Findings:

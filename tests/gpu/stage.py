@@ -82,6 +82,8 @@ def attempt(name: str, part: Callable[..., Findings | None], *arguments: object)
     """The findings of part(*arguments), and a failure in place of whatever it raises."""
     try:
         yield from part(*arguments) or ()
+    except subprocess.CalledProcessError as error:
+        yield Failure(name, f"exited with {error.returncode}")
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         yield Failure(name, f"{type(error).__name__}: {error}")

@@ -10,6 +10,7 @@ add_library(sluice_attention_rig STATIC attention_rig.c)
 target_link_libraries(sluice_attention_rig PUBLIC sluice_test_devices)
 sluice_test(attention_test sluice_attention_rig)
 sluice_test(attention_closed_form_test sluice_attention_rig)
+sluice_test(fp8_cache_test sluice_attention_rig)
 
 add_library(sluice_backend_rig STATIC backend_rig.c toy_model.c)
 target_link_libraries(sluice_backend_rig PUBLIC sluice_test_devices)

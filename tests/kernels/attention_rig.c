@@ -153,6 +153,7 @@ static void upload_pages(struct rig *rig, const struct sluice_sequence *placed, 
     }
     size_t stride = sluice_page_bytes(rig->device, &problem->format) + 64 * gap(rig);
     rig->input.pages = (struct sluice_pages){rig_upload(rig, NULL, page_count * stride), stride};
+    rig->page_count = page_count;
     rig->input.tables = rig_upload(rig, tables, page_count * sizeof *tables);
     struct sluice_kv_write write = {problem->format, rig->input.pages, .row_count = rows};
     write.keys = upload_rows(rig, keys, rows);

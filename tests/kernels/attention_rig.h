@@ -41,6 +41,7 @@ struct rig {
     struct sluice_output output;
     struct sluice_state state;
     uint32_t *host_tables;
+    uint32_t page_count; /* of the pool */
     void *allocations[32];
     uint32_t allocation_count;
 };

@@ -13,6 +13,8 @@ enum { STORED_COUNT = 1024, SHORT_COUNT = 160, DUMMY_COUNT = 8, NEIGHBOUR_PROMPT
 /* Errors against transformers in fp32 may be this many times those of its own bf16 run. */
 #define MEDIAN_FACTOR 1.5
 #define TAIL_FACTOR 2.0
+/* E4M3 has four bits less than bf16. */
+#define FP8_FACTOR 16.0
 
 /* One for each family, and then other ways to store and to spell them. */
 enum { FAMILY_COUNT = 8 };
@@ -186,13 +188,19 @@ static struct error_spread spread(const float *got, const float *want, uint32_t 
     return (struct error_spread){errors[(count - 1) / 2], errors[(count - 1) * 99 / 100]};
 }
 
-static bool is_accurate(const struct fixture *fixture, const float *got, const float *want)
+static bool is_within(const struct fixture *fixture, const float *got, const float *want,
+                      double median_factor, double tail_factor)
 {
     struct error_spread ours = spread(got, want, fixture->count);
     struct error_spread theirs = spread(fixture->bf16, fixture->fp32, fixture->count);
     print_message("%s: median %.2f, 99th percentile %.2f times the error of transformers in bf16\n",
                   fixture->name, ours.median / theirs.median, ours.tail / theirs.tail);
-    return ours.median <= MEDIAN_FACTOR * theirs.median && ours.tail <= TAIL_FACTOR * theirs.tail;
+    return ours.median <= median_factor * theirs.median && ours.tail <= tail_factor * theirs.tail;
+}
+
+static bool is_accurate(const struct fixture *fixture, const float *got, const float *want)
+{
+    return is_within(fixture, got, want, MEDIAN_FACTOR, TAIL_FACTOR);
 }
 
 static void assert_fixtures_are_accurate(size_t count, struct feeding feeding)
@@ -221,6 +229,24 @@ static void decode_is_as_accurate_as_transformers_in_bf16(void **state)
     bool has_neighbour = !test_device_is_exact() && !test_device_is_slow();
     assert_fixtures_are_accurate(test_device_is_slow() ? FAMILY_COUNT : COUNT_OF(names),
                                  (struct feeding){.rows = 1, .neighbours = has_neighbour});
+}
+
+static void an_fp8_cache_costs_no_more_than_its_lost_bits(void **state)
+{
+    (void)state;
+    if (test_device->is_host) skip();
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        struct fixture fixture;
+        struct reply reply;
+        open_fixture(&fixture, names[i]);
+        fixture.checkpoint.config.shape.has_fp8_cache = true;
+        if (test_device_is_slow()) fixture.count /= 2;
+        /* Chunks for the prefill kernel, and for every other family single rows in a graph. */
+        score(test_device, &fixture, (struct feeding){.rows = i % 2 ? 1 : 35}, &reply);
+        if (!is_within(&fixture, reply.logprobs, fixture.fp32, FP8_FACTOR, FP8_FACTOR))
+            fail_msg("%s", names[i]);
+        checkpoint_close(&fixture.checkpoint);
+    }
 }
 
 static void blend_rope_further(struct model_config *config)
@@ -335,6 +361,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(prefill_is_as_accurate_as_transformers_in_bf16),
         cmocka_unit_test(decode_is_as_accurate_as_transformers_in_bf16),
+        cmocka_unit_test(an_fp8_cache_costs_no_more_than_its_lost_bits),
         cmocka_unit_test(the_accuracy_rule_notices_small_faults),
         cmocka_unit_test(dummy_weights_give_every_family_finite_logprobs),
         cmocka_unit_test(sampled_tokens_have_the_logprobs_that_scoring_gives_them),

@@ -16,6 +16,7 @@ enum fault {
     FAULT_SCALE,
     FAULT_NAN,
     FAULT_DECODE_ATTENTION,
+    FAULT_FP8_DECODE_ATTENTION,
     FAULT_WINDOW,
     FAULT_NO_SINKS,
     FAULT_SCORE_CAP,
@@ -30,6 +31,7 @@ static struct {
     const struct backend_ops *real_backend;
     struct backend_ops backend_ops;
     uint32_t step_count;
+    bool has_fp8_cache;
 } saboteur;
 
 static void faulty_attend(struct backend *backend, uint32_t layer,
@@ -38,7 +40,9 @@ static void faulty_attend(struct backend *backend, uint32_t layer,
     saboteur.step_count += layer == 0;
     struct attention_weights changed = *weights;
     if (saboteur.fault == FAULT_NO_SINKS) changed.sinks = NULL;
-    bool reads_first_layer = saboteur.fault == FAULT_DECODE_ATTENTION && saboteur.step_count > 1;
+    bool spoils_decode = saboteur.fault == FAULT_DECODE_ATTENTION ||
+                         (saboteur.fault == FAULT_FP8_DECODE_ATTENTION && saboteur.has_fp8_cache);
+    bool reads_first_layer = spoils_decode && saboteur.step_count > 1;
     saboteur.real_backend->attend(backend, reads_first_layer ? 0 : layer, &changed);
 }
 
@@ -60,6 +64,7 @@ static struct backend *faulty_create(struct sluice_device *device,
     if (saboteur.fault == FAULT_ROUTING) changed.shape.experts.per_token -= 1;
     struct backend *backend = saboteur.real_device->backend_create(device, &changed);
     saboteur.step_count = 0;
+    saboteur.has_fp8_cache = options->shape.has_fp8_cache;
     saboteur.real_backend = backend->ops;
     saboteur.backend_ops = *backend->ops;
     saboteur.backend_ops.attend = faulty_attend;
@@ -103,6 +108,44 @@ static void a_sound_device_passes(void **state)
     }
 }
 
+static struct sluice_device *open_faulty_device(struct device_ops *ops)
+{
+    struct sluice_device *device = test_device_open(1);
+    *ops = *device->ops;
+    ops->backend_create = faulty_create;
+    saboteur.real_device = device->ops;
+    device->ops = ops;
+    return device;
+}
+
+static bool passes_with_fp8(struct sluice_device *device, const char *folder, uint32_t head_size,
+                            struct error *error)
+{
+    struct model_config config = config_of(folder);
+    config.shape.head_size = head_size;
+    config.shape.has_fp8_cache = true;
+    return self_check(device, &config, error);
+}
+
+static void an_fp8_cache_is_checked_too(void **state)
+{
+    (void)state;
+    if (test_device->is_host) skip();
+    struct error error;
+    if (!passes_with_fp8(test_device, LLAMA, 128, &error) ||
+        !passes_with_fp8(test_device, GPT_OSS, 64, &error))
+        fail_msg("%s", error.message);
+    assert_false(passes_with_fp8(test_device, LLAMA, 8, &error));
+    assert_error_names(&error, "a head size that is a multiple of 16, not 8");
+
+    struct device_ops ops;
+    struct sluice_device *device = open_faulty_device(&ops);
+    saboteur.fault = FAULT_FP8_DECODE_ATTENTION;
+    assert_false(passes_with_fp8(device, LLAMA, 64, &error));
+    assert_error_names(&error, " at position ");
+    device->ops->close(device);
+}
+
 static void a_faulty_device_is_refused(void **state)
 {
     (void)state;
@@ -123,11 +166,8 @@ static void a_faulty_device_is_refused(void **state)
         {QWEN3_MOE, FAULT_ROUTING},
         {GPT_OSS, FAULT_DECODE_EXPERTS},
     };
-    struct sluice_device *device = test_device_open(1);
-    struct device_ops ops = *device->ops;
-    ops.backend_create = faulty_create;
-    saboteur.real_device = device->ops;
-    device->ops = &ops;
+    struct device_ops ops;
+    struct sluice_device *device = open_faulty_device(&ops);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct model_config config = config_of(cases[i].folder);
         struct error error;
@@ -143,6 +183,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sound_device_passes),
+        cmocka_unit_test(an_fp8_cache_is_checked_too),
         cmocka_unit_test(a_faulty_device_is_refused),
     };
     return test_on_devices(argc, argv, tests, COUNT_OF(tests));

@@ -130,7 +130,7 @@ static void flags_of_vllm_that_would_change_something_are_refused_with_the_reaso
         LIST("m", "-tp", "2"), NOTHING,
         "--tensor-parallel-size: '2' is not supported, only 1: sluice runs a model on one");
     assert_refused(LIST("m", "-tp", "1", "-tp=16"), NOTHING, "'16' is not supported");
-    assert_refused(LIST("m", "--kv-cache-dtype=fp8"), NOTHING, "the KV cache is bfloat16");
+    assert_refused(LIST("m", "--kv-cache-dtype=fp8_e5m2"), NOTHING, "fp8_e4m3");
     assert_refused(LIST("m", "--tool-call-parser", "mistral"), NOTHING, "form of tool call");
     assert_refused(LIST("m", "--enable-lora"), NOTHING, "--enable-lora: not supported");
     assert_refused(LIST("m", "--ssl-keyfile", "false"), NOTHING, "TLS");

@@ -56,10 +56,8 @@ def with_null_content(messages: list[Message]) -> list[Message]:
     return [m | {"content": m["content"] or None} if "tool_calls" in m else m for m in messages]
 
 
-def with_calls_as_text(messages: list[Message], are_tagged: bool) -> list[Message]:
+def with_calls_as_text(messages: list[Message]) -> list[Message]:
     def write(name: str, arguments: str) -> str:
-        if are_tagged:
-            return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
         return f'{{"name": "{name}", "parameters": {arguments}}}'
 
     def rewrite(message: Message) -> Message:
@@ -123,10 +121,9 @@ class Reference:
     def prompts(self, case: Case) -> Iterator[str | None]:
         """The usual rendering, then those of each reshaping."""
         shapes = [case.messages, *case.fallbacks]
-        if case.tools and not self.shows_calls():
-            as_text = [
-                with_calls_as_text(shape, "<tool_call>" in self.template) for shape in shapes
-            ]
+        is_refused = all(prompt is None for prompt in self.renderings(case, case.messages))
+        if case.tools and is_refused and not self.shows_calls():
+            as_text = [with_calls_as_text(shape) for shape in shapes]
             shapes = [case.messages, *as_text, *map(with_results_as_user, as_text)]
         for messages in shapes:
             yield from self.renderings(case, messages)

@@ -135,7 +135,11 @@ static enum render_result render(const struct chat_template *template, unsigned 
     return ok ? RENDER_OK : RENDER_REFUSED;
 }
 
-/* Templates differ in which turns must alternate, so they are joined only after a refusal. */
+/* These reshape a conversation that the template may well take as it is, so they wait for a
+ * refusal.
+ */
+enum { LAST_RESORTS = QUIRK_TURNS_ALTERNATE | QUIRK_CALLS_AS_TEXT | QUIRK_RESULTS_AS_USER };
+
 enum render_result chat_template_render(const struct chat_template *template,
                                         const struct conversation *conversation, size_t max_bytes,
                                         struct marked_text *out, struct error *error)
@@ -145,8 +149,8 @@ enum render_result chat_template_render(const struct chat_template *template,
     size_t start = out->bytes.length;
     unsigned quirks = template->quirks;
     enum render_result result =
-        render(template, quirks & ~QUIRK_TURNS_ALTERNATE, conversation, max_bytes, out, error);
-    if (result != RENDER_REFUSED || !(quirks & QUIRK_TURNS_ALTERNATE)) return result;
+        render(template, quirks & ~LAST_RESORTS, conversation, max_bytes, out, error);
+    if (result != RENDER_REFUSED || !(quirks & LAST_RESORTS)) return result;
     marked_text_cut(out, start);
     return render(template, quirks, conversation, max_bytes, out, error);
 }

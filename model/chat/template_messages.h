@@ -22,7 +22,6 @@ enum template_quirk {
     QUIRK_TURNS_ALTERNATE = 1 << 12,     /* a user speaks first, and no one twice in a row */
     QUIRK_RESULTS_AS_USER = 1 << 13,
     QUIRK_CALLS_AS_TEXT = 1 << 14,
-    QUIRK_TEXT_CALLS_ARE_TAGGED = 1 << 15, /* with <tool_call> */
 };
 
 /* Returns a new list, or NULL when memory runs out. `roles` is an object that holds each role under

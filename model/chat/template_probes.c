@@ -118,7 +118,6 @@ bool template_find_quirks(struct chat_template *template, struct text source, bo
     /* Many templates print any role that they are given, so rendering one proves nothing. */
     bool knows_developer = find(source, "'developer'") || find(source, "\"developer\"");
     template->quirks = knows_developer ? 0 : QUIRK_DEVELOPER_AS_SYSTEM;
-    if (find(source, "<tool_call>")) template->quirks |= QUIRK_TEXT_CALLS_ARE_TAGGED;
     json_t *tools = has_tools ? json_loads(TOOLS, 0, NULL) : NULL;
     bool ok = tools || !has_tools;
     for (size_t i = 0; ok && i < COUNT_OF(PROBES); i++)

@@ -16,28 +16,27 @@ static bool set_text(json_t *message, const char *key, struct buffer *text)
 }
 
 /* As the model writes it, so that the prefix cache holds the call already. */
-static void write_call(struct buffer *content, const json_t *call, bool is_tagged)
+static void write_call(struct buffer *content, const json_t *call)
 {
     const json_t *name = json_object_get(json_object_get(call, "function"), "name");
     char *quoted_name = json_dumps(name, JSON_ENCODE_ANY);
     content->failed |= !quoted_name;
     if (!quoted_name) return;
-    buffer_printf(content, "%s%s{\"name\": %s, \"%s\": ", content->length > 0 ? "\n" : "",
-                  is_tagged ? "<tool_call>\n" : "", quoted_name,
-                  is_tagged ? "arguments" : "parameters");
+    buffer_printf(content, "%s{\"name\": %s, \"parameters\": ", content->length > 0 ? "\n" : "",
+                  quoted_name);
     buffer_append_text(content, call_arguments(call));
-    buffer_append_text(content, text_of(is_tagged ? "}\n</tool_call>" : "}"));
+    buffer_append_text(content, text_of("}"));
     free(quoted_name);
 }
 
-static bool move_calls_to_content(json_t *message, bool are_tagged)
+static bool move_calls_to_content(json_t *message)
 {
     const json_t *calls = json_object_get(message, "tool_calls");
     if (!calls) return true;
     struct buffer content = {0};
     buffer_append_text(&content, member_text(message, "content"));
     for (size_t i = 0; i < json_array_size(calls); i++)
-        write_call(&content, json_array_get(calls, i), are_tagged);
+        write_call(&content, json_array_get(calls, i));
     json_object_del(message, "tool_calls");
     return set_text(message, "content", &content);
 }
@@ -64,8 +63,7 @@ json_t *turns_with_tools_as_text(const json_t *messages, unsigned quirks)
     for (size_t i = 0; ok && i < json_array_size(messages); i++) {
         json_t *message = json_copy(json_array_get(messages, i));
         ok = json_array_append_new(out, message) == 0 &&
-             (!(quirks & QUIRK_CALLS_AS_TEXT) ||
-              move_calls_to_content(message, quirks & QUIRK_TEXT_CALLS_ARE_TAGGED)) &&
+             (!(quirks & QUIRK_CALLS_AS_TEXT) || move_calls_to_content(message)) &&
              (!(quirks & QUIRK_RESULTS_AS_USER) || give_result_to_user(message));
     }
     return kept_if(ok, out);

@@ -302,17 +302,12 @@ static void a_user_joins_a_result_only_where_the_template_refuses(void **state)
                    "<user>A<assistant>B[{\"a\": 1}]<tool>x<assistant>C");
 }
 
-static void calls_and_results_are_text_where_the_template_has_no_place_for_them(void **state)
+static void calls_and_results_are_text_only_where_the_template_refuses_them(void **state)
 {
     struct request request = SAYING(USER("A") "," STEP "," USER("B"));
-#define BARE_CALL "<user>A<assistant>{\"name\": \"f\", \"parameters\": {\"a\":1}}"
-    assert_renders(*state, ALTERNATING, request, BARE_CALL "<user>x\n\nB");
-    assert_renders(*state, EACH("{% if m.role != 'tool' %}" SHOW "{% endif %}"), request,
-                   BARE_CALL "<user>x<user>B");
-    assert_renders(
-        *state, "Use <tool_call>." EACH(SHOW), request,
-        "Use <tool_call>.<user>A<assistant><tool_call>\n{\"name\": \"f\", \"arguments\": "
-        "{\"a\":1}}\n</tool_call><tool>x<user>B");
+    assert_renders(*state, ALTERNATING, request,
+                   "<user>A<assistant>{\"name\": \"f\", \"parameters\": {\"a\":1}}<user>x\n\nB");
+    assert_renders(*state, EACH(SHOW), request, "<user>A<assistant><tool>x<user>B");
 }
 
 static void a_system_turn_alone_is_not_dropped(void **state)
@@ -408,7 +403,7 @@ int main(void)
         folder_test(a_carried_system_turn_never_parts_a_call_from_its_result),
         folder_test(turns_are_joined_where_they_must_alternate),
         folder_test(a_user_joins_a_result_only_where_the_template_refuses),
-        folder_test(calls_and_results_are_text_where_the_template_has_no_place_for_them),
+        folder_test(calls_and_results_are_text_only_where_the_template_refuses_them),
         folder_test(a_system_turn_alone_is_not_dropped),
         folder_test(a_request_cannot_spell_a_turn_marker_that_is_not_special),
         folder_test(a_continued_message_ends_the_prompt),

@@ -1,7 +1,5 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
-
-add_library(sluice_json_file STATIC json_file.c json_parse.c json_pointer.c)
-target_link_libraries(sluice_json_file PUBLIC sluice_base PkgConfig::JANSSON)
+add_library(sluice_json_file STATIC json_file.c json_pointer.c)
+target_link_libraries(sluice_json_file PUBLIC sluice_json_parse)
 
 add_library(sluice_model STATIC checkpoint.c config.c config_layers.c config_value.c dummy_weights.c
             expert_tensors.c family.c model.c rope.c safetensors.c self_check.c settings.c

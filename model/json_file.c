@@ -1,7 +1,7 @@
 #include "model/json_file.h"
 
+#include "base/json_parse.h"
 #include "base/text_file.h"
-#include "model/json_parse.h"
 
 static json_t *parse_object(const char *path, struct text text, struct error *error)
 {

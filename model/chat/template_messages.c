@@ -4,9 +4,9 @@
 #include <xxhash.h>
 
 #include "base/buffer.h"
+#include "base/json_parse.h"
 #include "model/chat/json_parts.h"
 #include "model/chat/template_turns.h"
-#include "model/json_parse.h"
 
 enum { SHORT_ID_LENGTH = 9 };
 

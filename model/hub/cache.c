@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/check.h"
+#include "base/folders.h"
 #include "base/log.h"
 
 bool cache_is_safe_path(const char *path)
@@ -85,20 +86,10 @@ static int64_t file_size(struct cache_path path)
     return stat(path.text, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
 }
 
-static bool make_parents(struct cache_path path, struct error *error)
-{
-    for (char *slash = strchr(path.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(path.text, ACCESSPERMS) != 0 && errno != EEXIST) return fail_on(path.text, error);
-        *slash = '/';
-    }
-    return true;
-}
-
 /* Opens a file for writing, and keeps what it holds. Returns -1 on failure. */
 static int create(struct cache_path path, struct error *error)
 {
-    if (!make_parents(path, error)) return -1;
+    if (!folders_make_parents(path.text, error)) return -1;
     int file = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, DEFFILEMODE);
     if (file < 0) fail_on(path.text, error);
     return file;
@@ -119,7 +110,7 @@ static bool put_in_place(const struct cache *cache, struct cache_path path, cons
     uint64_t unique;
     if (getentropy(&unique, sizeof unique) != 0) return fail_on(path.text, error);
     struct cache_path temporary = MODEL_PATH(cache, "%" PRIx64 ".tmp", unique);
-    if (!make_parents(path, error)) return false;
+    if (!folders_make_parents(path.text, error)) return false;
     if (make(content, temporary.text) == 0 && rename(temporary.text, path.text) == 0) return true;
     fail_on(path.text, error);
     unlink(temporary.text);
@@ -178,7 +169,7 @@ bool cache_check_room(const struct cache *cache, uint64_t bytes, struct error *e
 {
     struct cache_path blobs = blob_path(cache, "");
     struct statvfs disk;
-    if (!make_parents(blobs, error)) return false;
+    if (!folders_make_parents(blobs.text, error)) return false;
     /* Some network file systems report no size at all. */
     if (statvfs(blobs.text, &disk) != 0 || disk.f_blocks == 0) return true;
     uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;

@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 
-#include "model/json_parse.h"
+#include "base/json_parse.h"
 
 enum {
     MAX_TREE_BYTES = 128 << 20, /* room for over two million token ids */

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/json_parse.h"
 #include "base/json_text.h"
 #include "model/chat/conversation.h"
-#include "model/json_parse.h"
 
 static bool has_name(const struct call_draft *draft)
 {

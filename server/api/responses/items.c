@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "model/json_parse.h"
+#include "base/json_parse.h"
 #include "server/api/json_writer.h"
 #include "server/api/responses/tools.h"
 

@@ -1,4 +1,4 @@
-#include "model/json_parse.h"
+#include "base/json_parse.h"
 
 #include <ctype.h>
 

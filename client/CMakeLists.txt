@@ -11,9 +11,10 @@ add_library(sluice_client STATIC
   result.c
   result_details.c
   result_files.c
+  secrets.c
   summary.c
   target.c
   transcript.c
   workload.c)
-target_link_libraries(sluice_client PUBLIC sluice_base PkgConfig::JANSSON PkgConfig::LIBUV
+target_link_libraries(sluice_client PUBLIC sluice_json_parse PkgConfig::LIBUV
                       PRIVATE llhttp::llhttp PkgConfig::CURL)

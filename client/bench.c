@@ -61,6 +61,16 @@ static uint32_t count_prompts(const struct session *session, uint32_t clients)
     return (uint32_t)(session->dataset ? MIN(count, json_array_size(session->dataset)) : count);
 }
 
+static void use_prompts(struct session *session, uint32_t count)
+{
+    size_t available = json_array_size(session->dataset);
+    session->prompts_used += count;
+    if (session->prompts_used > available)
+        log_line("the file has only %zu prompts, so this run repeats some, which a server may have "
+                 "cached",
+                 available);
+}
+
 /* Call load_record_free() whatever the result. */
 static bool send_load(struct session *session, const struct contender *contender, uint32_t clients,
                       bool is_warmup, struct load_record *record, struct error *error)
@@ -70,18 +80,19 @@ static bool send_load(struct session *session, const struct contender *contender
         .options = options,
         .target = &contender->target,
         .model = contender->model,
-        .dataset = session->dataset,
+        .dataset = is_warmup ? NULL : session->dataset, /* which must not reach the cache early */
         .first_prompt = session->prompts_used,
         .count = is_warmup ? options->warmup_count : count_prompts(session, clients),
         .key = random_bits(options->seed, session->load_count++),
     };
-    session->prompts_used += recipe.count;
+    if (recipe.dataset) use_prompts(session, recipe.count);
     const char *title = is_warmup ? "warming up" : "measuring";
     struct load_settings settings = {
         .target = &contender->target,
         .max_concurrency = clients,
         .is_paced = !is_warmup && isfinite(options->request_rate),
         .keeps_text = options->save_detailed,
+        .secrets = buffer_text(&options->secrets),
         .timeout_ms = options->request_timeout_ms,
         .progress_title = options->hides_progress ? NULL : title,
     };

@@ -3,7 +3,7 @@
 #include <llhttp.h>
 #include <stdlib.h>
 
-enum { CALLBACK_FAILED = -1, FIRST_FINAL_STATUS = 200 };
+enum { CALLBACK_FAILED = -1, FIRST_FINAL_STATUS = 200, LINGER_MS = 50 };
 
 /* One TCP connection. Its memory lives until both handles have closed. */
 struct link {
@@ -118,6 +118,11 @@ static void on_hang_up(struct link *link, bool is_orderly)
     close_link(link, link->has_reply_ended ? NULL : fault);
 }
 
+static void on_deadline(uv_timer_t *deadline)
+{
+    close_link(deadline->data, "timed out");
+}
+
 static void on_read(uv_stream_t *socket, ssize_t count, const uv_buf_t *space)
 {
     struct link *link = socket->data;
@@ -133,6 +138,9 @@ static void on_read(uv_stream_t *socket, ssize_t count, const uv_buf_t *space)
             keep_link(link);
         else if (link->has_reply_ended || !is_valid)
             close_link(link, link->has_reply_ended ? NULL : "reply is not valid HTTP");
+        else if (link->exchange->has_all_it_needs &&
+                 uv_timer_get_due_in(&link->deadline) > LINGER_MS)
+            uv_timer_start(&link->deadline, on_deadline, LINGER_MS, 0);
     }
 }
 
@@ -171,11 +179,6 @@ static void on_connected(uv_connect_t *connecting, int code)
         link->retry_address = link->address->ai_next;
         close_link(link, uv_strerror(code));
     }
-}
-
-static void on_deadline(uv_timer_t *deadline)
-{
-    close_link(deadline->data, "timed out");
 }
 
 static void assign(struct link *link, struct exchange *exchange)

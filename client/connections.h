@@ -12,6 +12,8 @@ enum { CONNECTIONS_READ_BYTES = 64 * 1024 };
 struct exchange {
     struct text request; /* borrowed until the loop has ended */
     int status;          /* 0 until the reply's head has come */
+    /* If on_body() sets it, the reply has only a moment more to end and so keep its connection. */
+    bool has_all_it_needs;
     /* Returns false to drop the rest of the reply. */
     bool (*on_body)(struct exchange *exchange, struct text bytes);
     /* `fault` is NULL if the whole reply came. Never called from within connections_send(). */

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/json_parse.h"
 #include "base/log.h"
 #include "base/text_file.h"
 #include "client/json_values.h"
@@ -89,21 +90,6 @@ static bool read_record(struct reader *reader, const json_t *record, struct erro
     return add_prompt(reader, prompt, (json_int_t)count, error);
 }
 
-/* Moves `*position` past the object there, or on a failure to its place. */
-static bool read_object(struct reader *reader, struct text file, size_t *position,
-                        struct error *error)
-{
-    if (file.data[*position] != '{') return FAIL(error, "a JSON object should start here");
-    json_error_t fault;
-    json_t *record = json_loadb(file.data + *position, file.length - *position,
-                                JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &fault);
-    bool ok =
-        record ? read_record(reader, record, error) : FAIL(error, "not valid JSON: %s", fault.text);
-    if (ok) *position += (size_t)fault.position;
-    json_decref(record);
-    return ok;
-}
-
 static size_t line_at(struct text file, size_t position)
 {
     size_t line = 1;
@@ -112,24 +98,61 @@ static size_t line_at(struct text file, size_t position)
     return line;
 }
 
+/* Parses the value that `text` starts with. `fault->position` is then its length. */
+static json_t *parse_first(struct text text, json_error_t *fault)
+{
+    enum { FLAGS = JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL };
+    json_t *value = json_loadb(text.data, text.length, FLAGS, fault);
+    if (value || json_error_code(fault) != json_error_numeric_overflow) return value;
+    /* json_parse() takes huge integers, but must be told where the value ends. */
+    value = json_loadb(text.data, text.length, FLAGS | JSON_DECODE_INT_AS_REAL, fault);
+    if (!value) return NULL;
+    json_decref(value);
+    json_error_t unused;
+    return json_parse((struct text){text.data, (size_t)fault->position}, &unused);
+}
+
+/* Moves `*position` past the object there. */
+static bool read_object(struct reader *reader, struct text file, size_t *position,
+                        struct error *error)
+{
+    size_t start = *position;
+    if (file.data[start] != '{')
+        return FAIL(error, "line %zu: a JSON object should start here", line_at(file, start));
+    json_error_t fault;
+    json_t *record = parse_first((struct text){file.data + start, file.length - start}, &fault);
+    if (!record)
+        return FAIL(error, "line %zu: not valid JSON: %s",
+                    line_at(file, start) + (size_t)MAX(fault.line, 1) - 1, fault.text);
+    *position += (size_t)fault.position;
+    bool ok =
+        read_record(reader, record, error) || FAIL_IN(error, "line %zu", line_at(file, start));
+    json_decref(record);
+    return ok;
+}
+
 /* An array is read an object at a time, as lines are, so that it is never in memory as a tree. */
 static bool read_objects(struct reader *reader, struct text file, struct error *error)
 {
-    static const char BETWEEN_OBJECTS[] = " \t\r\n,[]";
+    static const char BETWEEN_OBJECTS[] = " \t\r\n,";
     if (memchr(file.data, '\0', MIN(file.length, sizeof(uint32_t))))
         return FAIL(error, "not UTF-8 text; if it is UTF-16 or compressed, save it as plain UTF-8");
+    bool is_in_array = false;
     for (size_t position = 0; position < file.length;) {
         struct text rest = {file.data + position, file.length - position};
         size_t mark_bytes = rest.length - utf8_without_byte_order_mark(rest).length;
         if (mark_bytes > 0) { /* where files were joined */
             position += mark_bytes;
+        } else if (*rest.data == (is_in_array ? ']' : '[')) {
+            is_in_array = !is_in_array;
+            position++;
         } else if (*rest.data != '\0' && strchr(BETWEEN_OBJECTS, *rest.data)) {
             position++;
         } else if (!read_object(reader, file, &position, error)) {
-            return FAIL_IN(error, "line %zu", line_at(file, position));
+            return false;
         }
     }
-    return true;
+    return !is_in_array || FAIL(error, "the array has no closing ], so the file is cut short");
 }
 
 json_t *dataset_read(const struct bench_options *options, struct error *error)

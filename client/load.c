@@ -23,13 +23,14 @@ struct load {
     uv_signal_t signals[COUNT_OF(STOP_SIGNALS)];
     bool is_on_terminal, is_out_of_memory;
     uint64_t chunk_count;
+    uint64_t last_reply_ns; /* a reply ends at its [DONE], however long the server lingers */
     struct connections connections;
 };
 
-static void stop(struct load *load)
+static void stop(struct load *load, uint64_t end_ns)
 {
     if (uv_is_closing((uv_handle_t *)&load->pacer)) return;
-    load->record->end_ns = uv_hrtime();
+    load->record->end_ns = end_ns;
     connections_close(&load->connections);
     uv_close((uv_handle_t *)&load->pacer, NULL);
     uv_close((uv_handle_t *)&load->progress, NULL);
@@ -42,7 +43,7 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct load *load = handle->loop->data;
     load->record->stop_signal = number;
-    stop(load);
+    stop(load, uv_hrtime());
 }
 
 static void show_progress(uv_timer_t *timer)
@@ -60,9 +61,10 @@ static void show_progress(uv_timer_t *timer)
 static bool on_body(struct exchange *exchange, struct text bytes)
 {
     struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
-    size_t earlier_count = transcript_chunk_count(&attempt->transcript); /* which may fall */
+    size_t earlier_count = transcript_chunk_count(&attempt->transcript);
     bool wants_more = transcript_feed(&attempt->transcript, exchange->status, bytes, uv_hrtime());
     attempt->load->chunk_count += transcript_chunk_count(&attempt->transcript) - earlier_count;
+    exchange->has_all_it_needs = attempt->transcript.has_done;
     return wants_more;
 }
 
@@ -72,11 +74,14 @@ static void on_end(struct exchange *exchange, const char *fault)
 {
     struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
     struct load *load = attempt->load;
-    transcript_finish(&attempt->transcript, exchange->status, fault, uv_hrtime());
+    uint64_t now_ns = uv_hrtime();
+    transcript_finish(&attempt->transcript, exchange->status, fault, now_ns);
+    uint64_t end_ns = attempt->transcript.has_done ? attempt->transcript.done_ns : now_ns;
+    load->last_reply_ns = MAX(load->last_reply_ns, end_ns);
     attempt->has_ended = true;
     load->record->failed_count += transcript_has_failed(&attempt->transcript);
     if (++load->record->ended_count == load->workload->count)
-        stop(load);
+        stop(load, load->last_reply_ns);
     else
         send_due_requests(&load->pacer);
 }
@@ -92,8 +97,10 @@ static bool send_next(struct load *load, uint64_t start_ns)
                      .on_body = on_body,
                      .on_end = on_end},
         .transcript = {.keeps_text = load->settings->keeps_text,
+                       .secrets = load->settings->secrets,
                        .input_tokens = request->input_tokens},
         .start_ns = start_ns,
+        .promised_tokens = request->promised_tokens,
     };
     record->peak_concurrency =
         MAX(record->peak_concurrency, record->sent_count - record->ended_count);
@@ -125,7 +132,7 @@ static void send_due_requests(uv_timer_t *pacer)
         }
         if (!send_next(load, due_ns)) {
             load->is_out_of_memory = true;
-            stop(load);
+            stop(load, now_ns);
             return;
         }
     }

@@ -13,6 +13,7 @@ struct load_settings {
     uint32_t max_concurrency; /* 0 is no limit */
     bool is_paced; /* by the workload's due times; otherwise each is due when it may go */
     bool keeps_text;
+    struct text secrets;
     uint64_t timeout_ms;
     const char *progress_title; /* NULL for no progress */
 };
@@ -21,7 +22,8 @@ struct attempt {
     struct load *load;
     struct exchange exchange;
     struct transcript transcript;
-    uint64_t start_ns; /* when it was due, so that a wait in the client counts as latency */
+    uint64_t start_ns;        /* when it was due, so that a wait in the client counts as latency */
+    uint32_t promised_tokens; /* as in its planned_request */
     bool has_ended;
 };
 

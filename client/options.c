@@ -6,6 +6,8 @@
 #include <sys/random.h>
 
 #include "client/option_table.h"
+#include "client/secrets.h"
+#include "client/target.h"
 
 const char *const METRIC_NAMES[METRIC_COUNT] = {"ttft", "tpot", "itl", "e2el"};
 
@@ -61,6 +63,29 @@ static bool refuse_item(const char *option, struct text item, const char *wanted
     return FAIL(error, "--%s: '%.*s' is not %s", option, (int)item.length, item.data, wanted);
 }
 
+static bool check_labels(const struct bench_options *options, struct error *error)
+{
+    const struct name_list *labels = &options->labels;
+    if (labels->count > 0 && labels->count != options->base_urls.count)
+        return FAIL(error, "give one --label for each server");
+    for (uint32_t i = 0; i < labels->count; i++)
+        for (uint32_t earlier = 0; earlier < i; earlier++)
+            if (text_equal(labels->names[earlier], labels->names[i]))
+                return refuse_item("label", labels->names[i], "unique", error);
+    return true;
+}
+
+static bool derive_secrets(struct bench_options *options, struct error *error)
+{
+    secrets_add(&options->secrets, buffer_text(&options->api_key));
+    for (uint32_t i = 0; i < options->headers.count; i++) {
+        struct text name, value;
+        if (split_pair(options->headers.names[i], '=', &name, &value))
+            secrets_add(&options->secrets, value);
+    }
+    return !options->secrets.failed || FAIL_NO_MEMORY(error);
+}
+
 static bool derive_servers(struct bench_options *options, struct error *error)
 {
     if (options->base_urls.count == 0) {
@@ -70,8 +95,6 @@ static bool derive_servers(struct bench_options *options, struct error *error)
         if (options->default_url.failed) return FAIL_NO_MEMORY(error);
         options->base_urls.names[options->base_urls.count++] = buffer_text(&options->default_url);
     }
-    if (options->labels.count > 0 && options->labels.count != options->base_urls.count)
-        return FAIL(error, "give one --label for each server");
 
     bool is_chat_path = options->endpoint && strstr(options->endpoint, CHAT_PATH);
     if (!options->backend) options->backend = is_chat_path ? "openai-chat" : "openai";
@@ -80,6 +103,8 @@ static bool derive_servers(struct bench_options *options, struct error *error)
         return FAIL(error, "--endpoint %s needs --backend openai-chat", options->endpoint);
     if (!options->endpoint)
         options->endpoint = options->is_chat ? "/v1/chat/completions" : "/v1/completions";
+    for (uint32_t i = 0; i < options->base_urls.count; i++)
+        if (!target_check(options->base_urls.names[i], options, error)) return false;
     return true;
 }
 
@@ -195,7 +220,8 @@ bool bench_options_parse(struct bench_options *options, char **arguments, char *
     if (*arguments && strcmp(*arguments, "serve") == 0) arguments++; /* as in `vllm bench serve` */
     if (!read_options(options, arguments, environment, error)) return false;
     command_hide_keys(&BENCH, arguments);
-    return derive_servers(options, error) && check_prompt_source(options, error) &&
+    return derive_servers(options, error) && check_labels(options, error) &&
+           derive_secrets(options, error) && check_prompt_source(options, error) &&
            derive_body_fields(options, error) && derive_concurrencies(options, error) &&
            derive_statistics(options, error) && derive_outputs(options, error);
 }
@@ -204,6 +230,7 @@ void bench_options_free(struct bench_options *options)
 {
     buffer_free(&options->api_key);
     buffer_free(&options->default_url);
+    buffer_free(&options->secrets);
     json_decref(options->body_fields);
 }
 

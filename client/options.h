@@ -48,6 +48,7 @@ struct bench_options {
     double limits_ms[METRIC_COUNT]; /* for goodput; infinite where there is none */
     json_t *body_fields; /* what every request has besides its model, prompt and length */
     struct buffer default_url;
+    struct buffer secrets; /* for secrets_mask() */
 };
 
 /* Also overwrites the key in `arguments`. Call bench_options_free() whatever the result. */

@@ -8,7 +8,7 @@
 /* Of the requests that succeeded. */
 struct totals {
     struct buffer samples_ms[METRIC_COUNT]; /* doubles */
-    json_int_t completed, good, without_usage;
+    json_int_t completed, good, without_usage, short_replies;
     json_int_t input_tokens, output_tokens, cached_tokens;
     bool has_cached_tokens;
 };
@@ -65,6 +65,7 @@ static void add_attempt(struct totals *totals, const struct attempt *attempt,
     totals->completed++;
     totals->good += is_good;
     totals->without_usage += !reply->has_usage;
+    totals->short_replies += reply->output_tokens < attempt->promised_tokens;
     totals->input_tokens += (json_int_t)reply->input_tokens;
     totals->output_tokens += (json_int_t)reply->output_tokens;
     totals->cached_tokens += (json_int_t)reply->cached_tokens;
@@ -173,6 +174,7 @@ static bool add_totals(json_t *result, const struct load_record *record,
         {"unfinished", json_integer(record->sent_count - record->ended_count)},
         {"resent", json_integer(record->resent_count)},
         {"without_usage", json_integer(totals->without_usage)},
+        {"short_replies", json_integer(totals->short_replies)},
         {"total_input_tokens", json_integer(totals->input_tokens)},
         {"total_output_tokens", json_integer(totals->output_tokens)},
         {"cached_input_percent", number_or_null(totals->has_cached_tokens && input > 0

@@ -1,6 +1,7 @@
 /* What is known of each request, for --save-detailed. */
 #include "client/json_values.h"
 #include "client/result.h"
+#include "client/secrets.h"
 
 static json_t *list_gaps_s(const struct transcript *reply)
 {
@@ -15,6 +16,15 @@ static json_t *list_gaps_s(const struct transcript *reply)
     return gaps;
 }
 
+static json_t *masked_text(const struct transcript *reply)
+{
+    struct buffer masked = {0};
+    secrets_mask(reply->secrets, buffer_text(&reply->text), &masked);
+    json_t *text = masked.failed ? NULL : string_of(buffer_text(&masked));
+    buffer_free(&masked);
+    return text;
+}
+
 static json_t *describe_attempt(const struct attempt *attempt, uint64_t run_start_ns)
 {
     const struct transcript *reply = &attempt->transcript;
@@ -25,7 +35,7 @@ static json_t *describe_attempt(const struct attempt *attempt, uint64_t run_star
                      "output_lens", has_succeeded ? (json_int_t)reply->output_tokens : 0, "ttfts",
                      ttft_s, "itls", list_gaps_s(reply), "start_times",
                      seconds_between(run_start_ns, attempt->start_ns), "generated_texts",
-                     string_of(buffer_text(&reply->text)), "errors",
+                     masked_text(reply), "errors",
                      attempt->has_ended ? reply->cause : "interrupted");
 }
 

@@ -10,7 +10,8 @@ struct result_files {
     const char *report_path;  /* or NULL */
 };
 
-/* Makes sure that the files can be written, so that a long run is not lost to a misspelt path. */
+/* Makes sure that the files can be written, so that a long run is not lost to a misspelt path, and
+ * that they replace no input. */
 MUST_USE bool result_files_prepare(struct result_files *files, const struct bench_options *options,
                                    struct error *error);
 

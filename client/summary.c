@@ -17,6 +17,7 @@ static const struct row ROWS[] = {
     {"Requests cut off by the signal", "unfinished", 0, true},
     {"Resent after a reused connection closed", "resent", 0, true},
     {"Without usage, so counted in chunks", "without_usage", 0, true},
+    {"Shorter than asked, despite ignore_eos", "short_replies", 0, true},
     {"Benchmark duration (s)", "duration", 2, false},
     {"Total input tokens", "total_input_tokens", 0, false},
     {"Cached share of input tokens (%)", "cached_input_percent", 1, false},

@@ -50,8 +50,11 @@ static bool adopt_url(struct target *target, struct url_parts *parts, struct err
     while (length > 0 && parts->path[length - 1] == '/')
         length--;
     buffer_printf(&target->root, "%.*s", (int)length, parts->path);
-    if (target->authority.failed || target->root.failed) return FAIL_NO_MEMORY(error);
+    return !(target->authority.failed || target->root.failed) || FAIL_NO_MEMORY(error);
+}
 
+static bool resolve(struct target *target, struct url_parts *parts, struct error *error)
+{
     char *host = parts->host + (parts->host[0] == '[');
     *strchrnul(host, ']') = '\0';
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
@@ -104,18 +107,36 @@ static bool is_path(const char *path)
     return path[0] == '/' && *end == '\0';
 }
 
-bool target_open(struct target *target, struct text url, const struct bench_options *options,
-                 struct error *error)
+/* All but the addresses. */
+static bool describe(struct target *target, struct text url, struct url_parts *parts,
+                     const struct bench_options *options, struct error *error)
 {
     *target = (struct target){0};
     if (!is_path(options->endpoint))
         return FAIL(error, "--endpoint: '%s' is not a path such as /v1/completions",
                     options->endpoint);
-    struct url_parts parts = {0};
-    bool ok = split_url(url, &parts, error) && adopt_url(target, &parts, error);
-    free_parts(&parts);
+    bool ok = split_url(url, parts, error) && adopt_url(target, parts, error);
     if (!ok) error_prefix(error, options->default_url.data ? "--host" : "--base-url");
     return ok && write_headers(target, options, error);
+}
+
+bool target_check(struct text url, const struct bench_options *options, struct error *error)
+{
+    struct target target;
+    struct url_parts parts = {0};
+    bool ok = describe(&target, url, &parts, options, error);
+    free_parts(&parts);
+    target_close(&target);
+    return ok;
+}
+
+bool target_open(struct target *target, struct text url, const struct bench_options *options,
+                 struct error *error)
+{
+    struct url_parts parts = {0};
+    bool ok = describe(target, url, &parts, options, error) && resolve(target, &parts, error);
+    free_parts(&parts);
+    return ok;
 }
 
 void target_close(struct target *target)

@@ -12,6 +12,10 @@ struct target {
     struct buffer headers;
 };
 
+/* Finds the mistakes in `url`, the endpoint and the headers that need no look-up. */
+MUST_USE bool target_check(struct text url, const struct bench_options *options,
+                           struct error *error);
+
 /* Checks `url` and resolves its host. Call target_close() whatever the result. */
 MUST_USE bool target_open(struct target *target, struct text url,
                           const struct bench_options *options, struct error *error);

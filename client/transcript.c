@@ -1,6 +1,7 @@
 #include "client/transcript.h"
 
 #include "client/json_values.h"
+#include "client/secrets.h"
 
 enum {
     MAX_EVENT_BYTES = 16 * 1024 * 1024,
@@ -19,7 +20,11 @@ static void fail(struct transcript *transcript, const char *cause, struct text d
 {
     if (transcript_has_failed(transcript)) return;
     snprintf(transcript->cause, sizeof transcript->cause, "%s", cause);
-    buffer_append(&transcript->detail, detail.data, MIN(detail.length, MAX_DETAIL_BYTES));
+    struct buffer masked = {0}; /* before the cut, which could leave half of a secret */
+    secrets_mask(transcript->secrets, detail, &masked);
+    buffer_append(&transcript->detail, buffer_text(&masked).data,
+                  MIN(masked.length, MAX_DETAIL_BYTES));
+    buffer_free(&masked);
 }
 
 /* The message of {"error": {"message": ...}} and its likes, or else all of `bytes`. */
@@ -49,7 +54,8 @@ static void read_usage(struct transcript *transcript, const json_t *usage)
                                                 "cached_tokens", &transcript->cached_tokens);
 }
 
-/* Returns whether the choice holds output, which a role or a finish reason alone is not. */
+/* Returns whether the choice stands for a token. One with no text does, as for part of a character,
+ * unless it is there to give a role or a finish reason. */
 static bool read_choice(struct transcript *transcript, const json_t *choice)
 {
     struct text reason = json_text(json_object_get(choice, "finish_reason"));
@@ -67,7 +73,7 @@ static bool read_choice(struct transcript *transcript, const json_t *choice)
             buffer_append_text(&transcript->text, json_text(value));
         has_output = true;
     }
-    return has_output;
+    return has_output || (reason.length == 0 && !json_is_string(json_object_get(delta, "role")));
 }
 
 static void read_chunk(struct transcript *transcript, const json_t *chunk, uint64_t now_ns)
@@ -75,25 +81,20 @@ static void read_chunk(struct transcript *transcript, const json_t *chunk, uint6
     const json_t *usage = json_object_get(chunk, "usage");
     if (json_is_object(usage)) read_usage(transcript, usage);
     const json_t *choices = json_object_get(chunk, "choices");
-    bool has_output = false;
+    bool has_token = false;
     for (size_t i = 0; i < json_array_size(choices); i++) {
-        has_output |= read_choice(transcript, json_array_get(choices, i));
+        has_token |= read_choice(transcript, json_array_get(choices, i));
         transcript->has_choice = true;
         transcript->end_ns = now_ns;
     }
-    /* A server with no tokenizer streams completions whose text is all empty. So such chunks are
-     * timed until one with output shows that they were only a preamble. */
-    bool may_be_token =
-        !transcript->has_output && json_object_get(json_array_get(choices, 0), "text");
-    if (has_output && !transcript->has_output) transcript->output_times.length = 0;
-    transcript->has_output |= has_output;
-    if (has_output || may_be_token)
-        buffer_append(&transcript->output_times, &now_ns, sizeof now_ns);
+    if (has_token) buffer_append(&transcript->output_times, &now_ns, sizeof now_ns);
 }
 
 static void read_event(struct transcript *transcript, struct text data, uint64_t now_ns)
 {
+    if (transcript->has_done) return;
     if (text_starts_with(data, text_of("[DONE]"))) {
+        transcript->done_ns = now_ns;
         transcript->has_done = true;
         return;
     }
@@ -159,8 +160,10 @@ static void judge_stream(struct transcript *transcript, const char *fault, uint6
     if (fault && !transcript->has_done) fail(transcript, fault, text_of(""));
     if (!fault) transcript_feed(transcript, HTTP_OK, text_of("\n\n"), now_ns);
     if (!transcript->has_choice) fail(transcript, "the reply is no stream of choices", text_of(""));
-    if (!transcript->has_done && !transcript->has_finish_reason)
-        fail(transcript, "the stream ended early", text_of(""));
+    if (!transcript->has_finish_reason)
+        fail(transcript,
+             transcript->has_done ? "the stream has no finish reason" : "the stream ended early",
+             text_of(""));
 
     if (!transcript->has_usage) transcript->output_tokens = transcript_chunk_count(transcript);
     if (transcript_chunk_count(transcript) == 0) /* such as a reply that is only an end token */

@@ -10,9 +10,11 @@ enum { HTTP_OK = 200, MAX_CAUSE_BYTES = 64 };
 /* A zeroed one is ready. */
 struct transcript {
     bool keeps_text;
+    struct text secrets; /* masked in `detail` */
     struct buffer text;
-    struct buffer output_times; /* uint64_t nanoseconds, one for each chunk that held output */
+    struct buffer output_times; /* uint64_t nanoseconds, one for each chunk that stood for tokens */
     uint64_t end_ns;            /* of the last chunk that held a choice */
+    uint64_t done_ns;           /* of [DONE], if `has_done` */
     uint64_t input_tokens, output_tokens, cached_tokens;
     bool has_usage, has_cached_tokens;
 
@@ -20,7 +22,7 @@ struct transcript {
     struct buffer detail;        /* the server's own words on it; any bytes */
 
     struct buffer line, event; /* what has come of them */
-    bool has_choice, has_output, has_finish_reason, has_done;
+    bool has_choice, has_finish_reason, has_done;
 };
 
 /* Takes part of a reply's body. Returns false if no more of it is of use. */

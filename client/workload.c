@@ -79,7 +79,9 @@ static json_t *choose_entry(const struct workload_recipe *recipe, uint32_t index
     }
     uint32_t length = options->prefix_length +
                       vary_length(recipe, FOR_INPUT_LENGTHS, index, options->input_length);
-    bool wants_words = options->is_chat || strcmp(options->random_prompt_format, "words") == 0;
+    /* A server that is sent a file's prompts may take no ids in its warm-up. */
+    bool wants_words = options->is_chat || options->dataset_path ||
+                       strcmp(options->random_prompt_format, "words") == 0;
     json_int_t max_tokens = vary_length(recipe, FOR_OUTPUT_LENGTHS, index, options->output_length);
     return json_pack("{so sI}", "prompt",
                      (wants_words ? draw_words : draw_ids)(recipe, index, length), "max_tokens",
@@ -100,6 +102,13 @@ static json_t *make_body(const struct workload_recipe *recipe, const json_t *ent
                      "max_completion_tokens", max_tokens);
 }
 
+static uint32_t count_promised_tokens(const json_t *body)
+{
+    if (!json_is_true(json_object_get(body, "ignore_eos"))) return 0;
+    const json_t *limit = json_object_get(body, "max_completion_tokens");
+    return (uint32_t)json_integer_value(limit ? limit : json_object_get(body, "max_tokens"));
+}
+
 static bool add_request(struct workload *workload, const struct workload_recipe *recipe,
                         uint32_t index)
 {
@@ -109,6 +118,7 @@ static bool add_request(struct workload *workload, const struct workload_recipe 
     char *text = is_whole ? json_dumps(body, JSON_COMPACT) : NULL;
     struct planned_request *request = &workload->requests[index];
     request->input_tokens = (uint32_t)json_array_size(json_object_get(body, "prompt"));
+    request->promised_tokens = count_promised_tokens(body);
     json_decref(body);
     json_decref(entry);
     if (!text) return false;

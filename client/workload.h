@@ -14,8 +14,9 @@ struct workload_recipe {
 };
 
 struct planned_request {
-    size_t offset, length; /* in the workload's bytes */
-    uint32_t input_tokens; /* 0 unless the prompt is token ids */
+    size_t offset, length;    /* in the workload's bytes */
+    uint32_t input_tokens;    /* 0 unless the prompt is token ids */
+    uint32_t promised_tokens; /* the reply's length under ignore_eos, else 0 */
 };
 
 struct workload {

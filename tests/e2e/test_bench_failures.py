@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from mock_llm import DONE, event, mock_llm, one_token, text, usage, whole
+from mock_llm import DONE, delta, event, mock_llm, one_token, text, usage, whole
 from sluice_server import PATIENCE_S
 
 MANUAL = Path(__file__).parents[2] / "docs/bench.md"
@@ -42,6 +42,8 @@ def streamed(*steps, ends=True):
         (raw(whole(200, {"choices": [{"text": "a"}]})), "the reply is no stream of choices", ""),
         (raw(UNFRAMED + text("a")), "the stream ended early", ""),
         (streamed(text("a")), "the stream ended early", ""),
+        (streamed(text("a"), DONE), "the stream has no finish reason", ""),
+        (streamed(delta(role="assistant"), DONE), "the stream has no finish reason", ""),
         (streamed(DONE), "the reply is no stream of choices", ""),
         (streamed(LAST, ends=False), "connection lost during the reply", ""),
         (streamed(text("a"), event({"error": "full"}), DONE), "error in the stream", "full"),
@@ -120,8 +122,9 @@ def test_a_server_that_is_down_is_named(bench):
         ("--label=a,b", 2, "one --label for each server"),
         ("--dataset-name=sharegpt", 2, "needs --dataset-path"),
         ("--api-key=a\r\nb", 2, "visible ASCII"),
-        ("--header=A=b\r\nC: d", 1, "on one line"),
-        ("--endpoint=/a b", 1, "not a path"),
+        ("--header=A=b\r\nC: d", 2, "on one line"),
+        ("--endpoint=/a b", 2, "not a path"),
+        ("--report=./out.json", 1, "both the results and the report"),
         ("--report=missing/out.html", 1, "missing/out.html: No such file"),
         ("--dataset-path=missing", 1, "missing: No such file"),
     ],
@@ -136,7 +139,7 @@ def test_a_mistake_is_named_before_any_load(bench, option, status, words):
 def test_https_and_a_load_too_large_for_memory_are_refused(bench):
     with mock_llm() as mock:
         secure = SimpleNamespace(url=mock.url.replace("http", "https"))
-        assert "https is not supported" in bench.complaint(secure)
+        assert "https is not supported" in bench.complaint(secure, status=2)
         assert "2 GiB" in bench.complaint(mock, "--num-prompts=1m", "--random-input-len=1m")
 
 
@@ -145,3 +148,38 @@ def test_the_manual_has_every_option(binary):
     in_help = set(re.findall(r"^  (--\S+)", help_text, re.M))
     assert len(in_help) > 30
     assert in_help <= set(re.findall(r"`(--[a-z-]+)", MANUAL.read_text()))
+
+
+def test_two_servers_cannot_share_a_label(bench):
+    with mock_llm() as mock:
+        line = bench.complaint(mock, "--base-url", mock.url, "--label=a,a", status=2)
+    assert "'a' is not unique" in line
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        lambda words: raw(whole(401, {"error": {"message": words}})),
+        lambda words: raw(whole(401, {"detail": words})),
+        lambda words: raw(whole(401, {"error": "x" * 290 + words})),
+        lambda words: streamed(event({"error": words})),
+        lambda words: streamed(text(words[:3]), text(words[3:])),
+    ],
+    ids=["message", "escaped", "at the cut", "event", "text"],
+)
+def test_a_secret_that_the_server_repeats_is_masked(bench, echo):
+    options = ('--api-key=hush/"key"', "--header=X-Token=Basic hushed", "--save-detailed")
+    with mock_llm(echo('hush/"key" and hushed')) as mock:
+        result = bench(mock, *options, status=1)
+        shown = bench.output + bench.complaint(mock, *options, "--num-warmups=1") + str(result)
+    assert "hush" not in shown
+    assert "******" in shown
+
+
+def test_replies_that_are_short_despite_ignore_eos_are_counted(bench):
+    with mock_llm() as mock:
+        assert bench(mock, "--no-ignore-eos")["short_replies"] == 0
+        assert bench(mock, "--random-output-len=1")["short_replies"] == 0
+        assert bench(mock, "--backend=openai-chat")["short_replies"] == 3
+        assert bench(mock)["short_replies"] == 3
+    assert re.search(r"Shorter than asked.* 3\n", bench.output)

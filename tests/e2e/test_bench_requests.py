@@ -73,14 +73,24 @@ def test_random_prompts_share_a_prefix_and_keep_to_their_ranges(bench):
         "\n".join(LINES),
         "\ufeff" + "\r\n\r\n".join(LINES) + "\r\n",
         json.dumps(RECORDS, indent=2),
+        json.dumps([record | {"id": 10**30} for record in RECORDS]),
     ],
-    ids=["clean", "windows", "array"],
+    ids=["clean", "windows", "array", "huge integer"],
 )
 def test_a_file_is_read_as_people_save_it(bench, content):
     sent = from_file(bench, content, "--custom-output-len=7")
     got = sorted(((body["prompt"], body["max_tokens"]) for body in sent), key=str)
     assert got == [('a "b"\n', 7), ("caf\u00e9", 5), ([1, 2], 7)]
     assert "ignore_eos" not in sent[0]
+
+
+def test_a_warm_up_takes_no_prompt_of_the_file_and_a_repeat_is_told(bench):
+    sent = [body["prompt"] for body in from_file(bench, "\n".join(LINES), "--num-warmups=2")]
+    in_file = [record["prompt"] for record in RECORDS]
+    assert [prompt in in_file for prompt in sent] == [False] * 2 + [True] * 3
+    assert "repeats" not in bench.output
+    from_file(bench, "\n".join(LINES), "--num-prompts=4")
+    assert "only 3 prompts, so this run repeats" in bench.output
 
 
 def test_sharegpt_gives_its_first_question_and_the_length_of_the_answer(bench):
@@ -103,6 +113,8 @@ def test_sharegpt_gives_its_first_question_and_the_length_of_the_answer(bench):
     ("content", "words"),
     [
         (b'{"prompt": "a"}\n\n{"prompt": "b\n', "data: line 3: not valid JSON"),
+        (b'[\n{\n"prompt": "a",\n\n"x": oops}]', "data: line 5: not valid JSON"),
+        (b'[{"prompt": "a"},', "cut short"),
         (b'{"text": "a"}', 'line 1: no "prompt"'),
         (b'{"prompt": "a", "max_tokens": 0}', "whole number above 0"),
         (b'{"messages": [{"role": "user", "content": "a"}]}', "--backend openai-chat"),
@@ -155,6 +167,23 @@ def test_saved_runs_at_one_address_are_drawn_under_their_files_names(bench):
     assert len(mock.calls) == 12
     page = Page(bench.folder / "out.html")
     assert re.findall(r"\u25cf\s(\S+)", page.text) == ["before.json", "after.json"]
+
+
+def test_saved_results_may_have_a_byte_order_mark_and_no_input_is_overwritten(bench):
+    saved = bench.folder / "saved"
+    with mock_llm() as mock:
+        content = json.dumps(bench(mock)).encode("utf-8-sig")
+        saved.write_bytes(content)
+        bench(mock, "--from-results=saved", "--report=out.html")
+        for option in ("--from-results=saved", "--dataset-path=saved"):
+            assert "would be overwritten" in bench.complaint(mock, option, "--report=./saved")
+    assert saved.read_bytes() == content
+
+
+def test_the_result_s_folder_is_made_with_its_parents(bench):
+    with mock_llm() as mock:
+        bench.finish(bench.start(mock, "--result-dir=a/b"), 0)
+    assert (bench.folder / "a/b/out.json").exists()
 
 
 def test_the_real_server_s_counts_cache_and_key(bench, binary, tiny_llama):

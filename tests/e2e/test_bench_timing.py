@@ -60,16 +60,27 @@ def test_figures_follow_vllm_s_definitions(bench):
         assert result[name] == pytest.approx(count / result["duration"])
 
 
-def test_empty_text_is_timed_only_if_the_stream_has_no_other(bench):
+def test_empty_text_is_a_token_unless_it_only_brings_the_finish_reason(bench):
     async def script(call):
         piece = "a" * call.number
-        await call.stream(text(""), 0.1, text(piece), text(piece), text("", "length"), DONE)
+        await call.stream(text(""), text(piece), text(""), text("", "length"), DONE)
 
     with mock_llm(script) as mock:
         result = bench(mock, "--num-prompts=2", "--max-concurrency=1", "--save-detailed")
-    assert result["ttfts"][1] >= 0.1
-    assert (result["output_lens"], result["input_lens"]) == ([4, 2], [8, 8])
+    assert [len(gaps) for gaps in result["itls"]] == [2, 2]
+    assert (result["output_lens"], result["input_lens"]) == ([3, 3], [8, 8])
     assert (result["without_usage"], result["cached_input_percent"]) == (2, None)
+
+
+def test_a_server_that_lingers_after_done_holds_neither_the_clock_nor_a_client(bench):
+    async def script(call):
+        await call.stream(text("a", "length") + DONE, text("late"), 10.0 * PATIENCE_S)
+
+    with mock_llm(script) as mock:
+        result = bench(mock, "--max-concurrency=1", "--save-detailed")
+    assert result["generated_texts"] == ["a"] * 3
+    last_reply_s = result["start_times"][-1] + result["ttfts"][-1]
+    assert result["duration"] == pytest.approx(last_reply_s)
 
 
 def test_open_loop_latency_includes_the_wait_for_a_free_client(bench):

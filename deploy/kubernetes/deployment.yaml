@@ -36,9 +36,15 @@ spec:
       containers:
         - name: sluice
           image: sluice:cpu
+          imagePullPolicy: Always # the tag is reused, so a node's copy may be old
           envFrom:
             - configMapRef: {name: sluice}
-            - secretRef: {name: sluice, optional: true} # SLUICE_API_KEY and HF_TOKEN
+            - secretRef: {name: sluice} # such as HF_TOKEN
+          env:
+            # Named, so that a mistyped Secret stops the pod and does not leave it open to all.
+            - name: SLUICE_API_KEY
+              valueFrom:
+                secretKeyRef: {name: sluice, key: SLUICE_API_KEY}
           ports:
             - {name: http, containerPort: 8000}
           # The limits decide the number of threads and the size of the KV cache.

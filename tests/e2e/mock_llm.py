@@ -76,10 +76,14 @@ class Mock:
     async def serve_request(self, reader, writer):
         line, *fields = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
         headers = dict(field.split(": ", 1) for field in fields)
-        if line.startswith("GET /v1/models "):
+        if line.startswith(("GET /v1/models ", "GET /health ")):
             writer.write(whole(200, {"data": [{"id": "first"}, {"id": "second"}]}))
             return
-        body = json.loads(await reader.readexactly(int(headers["Content-Length"])))
+        body = json.loads(
+            await reader.readexactly(
+                int(headers.get("Content-Length") or headers["content-length"])
+            )
+        )
         self.calls.append(Call(len(self.calls), line, headers, body, writer))
         await self.script(self.calls[-1])
 

@@ -33,3 +33,22 @@ def test_the_image_s_build_gets_every_folder_of_the_product():
     folders = set(re.findall(r"^add_subdirectory\((\w+)\)", read("CMakeLists.txt"), re.M))
     assert "server" in folders
     assert folders <= set(re.findall(r"^!(\w+)$", read(".dockerignore"), re.M))
+
+
+def test_a_pod_needs_its_key_and_pulls_its_image():
+    manifest = read("deploy/kubernetes/deployment.yaml")
+    assert "secretKeyRef: {name: sluice, key: SLUICE_API_KEY}" in manifest
+    assert "imagePullPolicy: Always" in manifest
+
+
+def test_a_rollout_needs_no_spare_gpu():
+    assert "{maxSurge: 0, maxUnavailable: 1}" in read("deploy/kubernetes/gpu/kustomization.yaml")
+
+
+def test_a_service_that_keeps_failing_reaches_its_start_limit():
+    unit = read("packaging/sluice.service")
+    pause_s, starts, window_min = (
+        int(re.search(pattern, unit)[1])
+        for pattern in (r"RestartSec=(\d+)\n", r"Burst=(\d+)", r"IntervalSec=(\d+)min")
+    )
+    assert starts * (pause_s + 60) < 60 * window_min  # even if each start takes a minute to fail

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from clients import (
@@ -20,6 +21,7 @@ from clients import (
     http,
     join_chunks,
 )
+from mock_llm import mock_llm, whole
 from sluice_server import PATIENCE_S, Server, environment, serve, wait_until
 
 CONFIG = Path(__file__).parents[2] / "deploy/haproxy.cfg"
@@ -63,7 +65,8 @@ def balance(replicas, folder):
             "user haproxy": "",
             "group haproxy": "",
             "stats socket": "#",
-            "maxconn 2000": "maxconn 100",
+            # With more threads, a request that has just ended may still count as load.
+            "maxconn 2000": "maxconn 100\nnbthread 1",
             ":443": f"fd@{tls.fileno()}",
             "127.0.0.1:8080": f"fd@{plain.fileno()}",
             "/etc/haproxy/sluice.pem": str(certificate),
@@ -130,6 +133,50 @@ def test_a_conversation_keeps_its_replica_and_conversations_spread(cluster):
         [replica] = {replica_that_answers(cluster, {"prompt": [turn]}, header) for turn in range(3)}
         by_header.add(replica)
     assert by_beginning == by_header == {0, 1}
+
+
+@contextmanager
+def balance_mocks(script, folder):
+    with (
+        mock_llm(script) as one,
+        mock_llm(script) as other,
+        balance([urlsplit(one.url), urlsplit(other.url)], folder) as cluster,
+    ):
+        yield cluster.front, [one, other]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda role, words: {"role": role, "content": words},
+        lambda role, words: {"content": words, "role": role},
+        lambda role, words: {"role": role, "content": [{"type": "text", "text": words}]},
+    ],
+    ids=["plain", "role last", "parts"],
+)
+def test_a_short_chat_keeps_its_replica_as_it_grows(message, tmp_path):
+    async def answer(call):
+        call.writer.write(whole(200, {}))
+
+    with balance_mocks(answer, tmp_path) as (front, mocks):
+        for number in range(16):
+            messages = [message("system", "Be brief."), message("user", f'a "}}" \\ {number}')]
+            for turn in range(4):
+                body = {"messages": messages, "chat": number}
+                assert exchange(front, http("POST", "/v1/chat/completions", body)).status == 200
+                messages += [message("assistant", "b" * 500 * turn), message("user", "c")]
+    one, other = ({call.body["chat"] for call in mock.calls} for mock in mocks)
+    assert 0 < len(one) < 16
+    assert not one & other
+
+
+def test_a_request_that_kills_a_replica_reaches_no_other(tmp_path):
+    async def die(call):
+        call.writer.close()
+
+    with balance_mocks(die, tmp_path) as (front, mocks):
+        assert exchange(front, completion_request({"prompt": "a"})).status == 502
+    assert sum(len(mock.calls) for mock in mocks) == 1
 
 
 def test_a_client_that_leaves_ends_its_request(binary, endless_model, tmp_path):

@@ -12,6 +12,9 @@ patches:
       metadata:
         name: sluice
       spec:
+        # An old pod goes first, as a new one would wait for ever if no GPU is spare.
+        strategy:
+          rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
         template:
           spec:
             containers:

@@ -54,8 +54,19 @@ static uint32_t add_what_fits(struct scheduler *scheduler, struct step_plan *pla
 {
     uint32_t room = kv_reach(&scheduler->cache, sequence->slot, page_count) - sequence->computed;
     uint32_t token_count = MIN(MIN(sequence_pending(sequence), most_tokens), room);
-    if (token_count > 0) step_plan_add(plan, &scheduler->cache, sequence, token_count);
+    if (token_count == 0) return 0;
+    uint64_t steps_before = plan->mask_steps;
+    step_plan_add(plan, &scheduler->cache, sequence, token_count);
+    if (sequence->matcher)
+        mask_turns_charge(&scheduler->mask_turns, &sequence->mask_turn,
+                          plan->mask_steps - steps_before);
     return token_count;
+}
+
+static bool sits_out(struct scheduler *scheduler, const struct sequence *sequence)
+{
+    return sequence->matcher && sequence_pending(sequence) == 1 &&
+           !mask_turns_ask(&scheduler->mask_turns, sequence->mask_turn);
 }
 
 /* Only a next token is worth a preemption; a chunk shrinks to the pages that are left. The last in
@@ -64,6 +75,7 @@ static void plan_running(struct scheduler *scheduler, struct step_plan *plan)
 {
     struct sequence *const first = scheduler->queues.first[SEQUENCE_RUNNING];
     uint32_t prefill_budget = scheduler->limits.max_rows, reserved = 0;
+    mask_turns_begin_step(&scheduler->mask_turns);
     const struct sequence *stalled = first;
     for (; stalled; stalled = stalled->next) {
         uint32_t due = pages_due(scheduler, stalled);
@@ -74,6 +86,7 @@ static void plan_running(struct scheduler *scheduler, struct step_plan *plan)
     for (struct sequence *sequence = first; sequence != stalled; sequence = sequence->next) {
         bool is_prefill = sequence_pending(sequence) > 1;
         reserved -= pages_due(scheduler, sequence);
+        if (sits_out(scheduler, sequence)) continue;
         uint32_t token_count =
             add_what_fits(scheduler, plan, sequence, is_prefill ? prefill_budget : 1,
                           kv_available_pages(&scheduler->cache) - reserved);
@@ -187,14 +200,17 @@ static struct sequence *next_candidate(const struct scheduler *scheduler,
 }
 
 /* Rows and pages are left only once every running prompt is planned to its end, and so published.
- * That is why requests which arrive together compute their common prefix once. */
+ * That is why requests which arrive together compute their common prefix once. Their first masks
+ * have a budget of their own. */
 static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
 {
     struct sequence *sequence = next_candidate(scheduler, plan);
     if (!sequence) return;
     struct page_outlook outlook = survey_pages(scheduler);
     uint32_t blocks_to_skip = step_skip_limit(scheduler->limits.max_context) / SLUICE_PAGE_TOKENS;
+    uint64_t mask_step_limit = plan->mask_steps + MASK_BUDGET_STEPS;
     for (struct kv_match match; sequence; sequence = next_candidate(scheduler, plan)) {
+        if (sequence->matcher && plan->mask_steps >= mask_step_limit) return;
         if (!make_room_to_start(scheduler, sequence, &outlook, &match) ||
             match.blocks > blocks_to_skip)
             return;
@@ -220,6 +236,8 @@ const struct step *scheduler_plan(struct scheduler *scheduler)
     struct step_plan *plan = &scheduler->plans[index];
     step_plan_clear(plan);
     plan_running(scheduler, plan);
+    /* Those for whom a round of masks went on may have left. Then the next round starts now. */
+    if (plan->step.row_count == 0) plan_running(scheduler, plan);
     plan_waiting(scheduler, plan);
     if (plan->step.row_count == 0) return NULL;
     for (uint32_t i = 0; i < plan->step.sequence_count; i++)

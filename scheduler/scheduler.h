@@ -11,7 +11,8 @@
  * step planned after it, even while the first is in flight.
  *
  * A grammar's mask depends on the token before it. So no step is planned behind one that samples
- * for a grammar, and such a sequence still gets a token in every step. */
+ * for a grammar, and such a sequence still gets a token in every step, unless masks are
+ * so costly that it has to take turns (see scheduler/mask_turns.h). */
 #pragma once
 
 #include "scheduler/queues.h"
@@ -40,6 +41,7 @@ struct scheduler {
     struct event_sink sink;
     struct kv_cache cache;
     struct queues queues;
+    struct mask_turns mask_turns;
     struct step_plan plans[MAX_STEPS_IN_FLIGHT]; /* a ring */
     uint32_t oldest_plan, steps_in_flight;
     uint64_t arrival_count, preemption_count;

@@ -4,6 +4,7 @@
 
 #include "kvcache/kv_cache.h"
 #include "scheduler/generation.h"
+#include "scheduler/mask_turns.h"
 
 struct matcher;
 
@@ -35,6 +36,7 @@ struct sequence {
     uint32_t early_bias_count;
     struct matcher *matcher; /* NULL with no grammar; it has followed the reply in `tokens` */
     bool is_stuck;           /* its matcher had no mask, so its next token is to be dropped */
+    struct mask_turn mask_turn;
 
     uint32_t length;  /* of `tokens` */
     uint32_t *tokens; /* the prompt, then the reply */

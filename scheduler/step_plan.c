@@ -40,6 +40,7 @@ void step_plan_clear(struct step_plan *plan)
     struct step *step = &plan->step;
     step->sequence_count = step->row_count = step->output_count = 0;
     step->bias_count = step->page_update_count = step->mask_word_count = 0;
+    plan->mask_steps = 0;
     plan->feeds_matchers = false;
 }
 
@@ -80,6 +81,7 @@ static void add_mask(struct step_plan *plan, struct sequence *sequence, struct s
     if (!sequence->is_stuck)
         sequence->is_stuck =
             matcher_mask(sequence->matcher, step->masks + step->mask_word_count) == MASK_STUCK;
+    plan->mask_steps += matcher_collect_steps(sequence->matcher);
     if (sequence->is_stuck) return;
     output->has_mask = true;
     output->first_mask_word = step->mask_word_count;

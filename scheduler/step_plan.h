@@ -7,6 +7,7 @@ struct step_plan {
     struct step step;
     struct sequence **members; /* one for each of step.sequences */
     uint32_t mask_words;       /* in each mask */
+    uint64_t mask_steps;       /* the work that its masks took */
     bool feeds_matchers;       /* it samples a token that a later mask depends on */
 };
 

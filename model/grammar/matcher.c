@@ -16,6 +16,7 @@ struct matcher {
     struct grammar *grammar;
     const struct lexicon *lexicon;
     struct work work;
+    int64_t steps_granted; /* what was left at the last collection, and all earned since */
     struct stepper stepper;
     struct mask_parts parts;
     struct buffer position; /* the items after the tokens so far */
@@ -35,7 +36,7 @@ struct matcher *matcher_create(struct grammar *grammar)
     grammar_retain(grammar);
     matcher->grammar = grammar;
     matcher->lexicon = grammar->lexicon;
-    matcher->work.steps_left = MOST_SAVED_STEPS;
+    matcher->work.steps_left = matcher->steps_granted = MOST_SAVED_STEPS;
     matcher->stepper.grammar = grammar;
     matcher->stepper.work = &matcher->work;
     matcher->parts.walker.stepper = &matcher->stepper;
@@ -130,9 +131,18 @@ static void drop_old_stacks(struct matcher *matcher)
 void matcher_advance(struct matcher *matcher, uint32_t token)
 {
     if (work_failed(&matcher->work)) return;
-    int64_t earned = STEPS_PER_TOKEN + matcher->lexicon->node_count;
-    matcher->work.steps_left = MIN(matcher->work.steps_left + earned, MOST_SAVED_STEPS);
+    int64_t earned = MIN(STEPS_PER_TOKEN + matcher->lexicon->node_count,
+                         MOST_SAVED_STEPS - matcher->work.steps_left);
+    matcher->work.steps_left += earned;
+    matcher->steps_granted += earned;
     stepper_take_token(&matcher->stepper, item_list_of(&matcher->position), token);
     move_to_reached(matcher);
     if (interner_bytes(&matcher->stepper.stacks) > MOST_STACK_BYTES) drop_old_stacks(matcher);
+}
+
+uint64_t matcher_collect_steps(struct matcher *matcher)
+{
+    int64_t spent = matcher->steps_granted - matcher->work.steps_left;
+    matcher->steps_granted = matcher->work.steps_left;
+    return spent;
 }

@@ -23,3 +23,6 @@ MUST_USE enum mask_result matcher_mask(struct matcher *matcher, uint32_t *mask);
 
 /* `token` must be allowed. A failure shows in the next mask. */
 void matcher_advance(struct matcher *matcher, uint32_t token);
+
+/* The work that it has done since the last call, in the steps of model/grammar/work.h. */
+uint64_t matcher_collect_steps(struct matcher *matcher);

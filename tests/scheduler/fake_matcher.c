@@ -32,6 +32,7 @@ struct matcher *fake_create(struct grammar *grammar) __asm__("__wrap_matcher_cre
 void fake_free(struct matcher *matcher) __asm__("__wrap_matcher_free");
 enum mask_result fake_mask(struct matcher *matcher, uint32_t *mask) __asm__("__wrap_matcher_mask");
 void fake_advance(struct matcher *matcher, uint32_t token) __asm__("__wrap_matcher_advance");
+uint64_t fake_collect_steps(struct matcher *matcher) __asm__("__wrap_matcher_collect_steps");
 
 struct matcher *fake_create(struct grammar *grammar)
 {
@@ -53,4 +54,9 @@ enum mask_result fake_mask(struct matcher *matcher, uint32_t *mask)
 void fake_advance(struct matcher *matcher, uint32_t token)
 {
     fake_grammar_advance(&matcher->grammar, token);
+}
+
+uint64_t fake_collect_steps(struct matcher *matcher)
+{
+    return matcher->grammar.steps_per_mask;
 }

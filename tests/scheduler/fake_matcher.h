@@ -10,6 +10,7 @@
 struct grammar {
     uint64_t digest;
     uint32_t tokens_until_stuck;
+    uint32_t steps_per_mask;
 };
 
 /* Some masks allow a single token. */

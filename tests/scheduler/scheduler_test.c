@@ -72,6 +72,54 @@ static void a_grammar_gets_a_token_every_step_and_steps_overlap_again_after_it(v
     finish(&simulation);
 }
 
+static void add_with_mask_cost(struct simulation *simulation, struct client *client, uint32_t steps)
+{
+    client_init(client, simulation->unfinished_count, 3, 40);
+    client_constrain(client, UINT32_MAX);
+    client->grammar.steps_per_mask = steps;
+    simulation_add(simulation, client);
+}
+
+static void costly_masks_take_turns_and_others_get_a_token_every_step(void **state)
+{
+    (void)state;
+    enum { COSTLY = 8, PER_STEP = 2, ROUNDS = 5 };
+    struct simulation simulation;
+    struct client costly[COSTLY], cheap, plain;
+    simulation_init(&simulation, (struct scheduler_limits){16, 64, 400, 100, ALL_FULL, false}, 1);
+    for (uint32_t i = 0; i < COSTLY; i++)
+        add_with_mask_cost(&simulation, &costly[i], MASK_BUDGET_STEPS / PER_STEP);
+    add_with_mask_cost(&simulation, &cheap, COSTLY_MASK_STEPS);
+    add(&simulation, &plain, 3, 40);
+    assert_int_equal(simulation_step(&simulation)->sequence_count, PER_STEP);
+    while (cheap.token_count == 0)
+        simulation_step(&simulation);
+    for (uint32_t i = 0; i < ROUNDS * COSTLY / PER_STEP; i++) {
+        uint32_t others_before = cheap.token_count + plain.token_count;
+        assert_in_range(simulation_step(&simulation)->sequence_count, 3, PER_STEP + 2);
+        assert_int_equal(cheap.token_count + plain.token_count, others_before + 2);
+    }
+    for (uint32_t i = 0; i < COSTLY; i++)
+        assert_in_range(costly[i].token_count, ROUNDS, ROUNDS + 4);
+    finish(&simulation);
+}
+
+static void a_round_of_masks_does_not_wait_for_one_that_left(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client first, second;
+    simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL, false}, 1);
+    add_with_mask_cost(&simulation, &first, MASK_BUDGET_STEPS);
+    add_with_mask_cost(&simulation, &second, MASK_BUDGET_STEPS);
+    for (uint32_t i = 0; i < 3; i++)
+        simulation_step(&simulation);
+    assert_int_equal(second.token_count, 1);
+    simulation_cancel(&simulation, &second);
+    assert_non_null(simulation_step(&simulation));
+    finish(&simulation);
+}
+
 static void a_stuck_grammar_ends_its_sequence_alone_after_all_that_came_before(void **state)
 {
     (void)state;
@@ -366,6 +414,8 @@ int main(void)
         cmocka_unit_test(a_long_prompt_takes_only_the_budget_that_decodes_leave),
         cmocka_unit_test(the_next_step_is_planned_before_its_token_is_known),
         cmocka_unit_test(a_grammar_gets_a_token_every_step_and_steps_overlap_again_after_it),
+        cmocka_unit_test(costly_masks_take_turns_and_others_get_a_token_every_step),
+        cmocka_unit_test(a_round_of_masks_does_not_wait_for_one_that_left),
         cmocka_unit_test(a_stuck_grammar_ends_its_sequence_alone_after_all_that_came_before),
         cmocka_unit_test(a_cancelled_sequence_frees_its_pages_at_once),
         cmocka_unit_test(a_paused_sequence_keeps_its_slot_until_another_needs_it),

@@ -26,7 +26,8 @@ void client_share(struct client *client, const struct client *earlier, uint32_t 
 
 void client_constrain(struct client *client, uint32_t tokens_until_stuck)
 {
-    client->grammar = (struct grammar){client->request.sampling.key, tokens_until_stuck};
+    uint64_t key = client->request.sampling.key;
+    client->grammar = (struct grammar){key, tokens_until_stuck, key % 3 * MASK_BUDGET_STEPS / 2};
     client->request.grammar = &client->grammar;
 }
 

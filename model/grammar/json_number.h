@@ -1,10 +1,9 @@
 /* The JSON numbers that lie in a range, as a rule of a grammar. */
 #pragma once
 
-#include "model/grammar/graph.h"
+#include "model/grammar/json_decimal.h"
 
-/* Steps are counted in sixteenths: validators divide in binary, so only such steps are exact. */
-enum { STEP_UNIT = 16, LARGEST_STEP = 1000 * STEP_UNIT };
+#define LARGEST_WITH_STEP 1e14L /* so that a double still holds its sixteenths */
 
 struct number_rule {
     long double least, most; /* included, and maybe infinite; wide enough for any int64_t */

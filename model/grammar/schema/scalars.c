@@ -40,6 +40,11 @@ static bool add_numbers(struct reader *reader, uint32_t term, bool is_integer, u
     rule.step = read_step(reader, term, is_integer);
     uint32_t node = reader_failed(reader) ? NO_ID : graph_add_number(reader->builder, &rule);
     if (node != NO_ID) graph_add_empty(reader->builder, start, node);
+    bool is_far_out = rule.least > LARGEST_WITH_STEP || rule.most < -LARGEST_WITH_STEP;
+    if (node == NO_ID && is_far_out && rule.least <= rule.most)
+        reader_fail(reader, term_schema(reader, term, 0),
+                    "its %s leaves only numbers that are too long to write",
+                    rule.least > 0 ? "minimum" : "maximum");
     return node != NO_ID;
 }
 

@@ -45,7 +45,8 @@ long double exact_number(const json_t *number)
 /* The next value that a parser can give: a double, or else a larger integer. */
 static long double just_above(long double bound)
 {
-    return fabsl(bound) < EXACT_DOUBLE_LIMIT ? nextafter((double)bound, INFINITY) : bound + 1;
+    if (fabsl(bound) < EXACT_DOUBLE_LIMIT) return nextafter((double)bound, INFINITY);
+    return isinf(bound) ? bound : fmaxl(bound + 1, nextafterl(bound, INFINITY));
 }
 
 /* With a `sign` of -1, finds the negative of an upper bound. */

@@ -35,8 +35,8 @@ static void an_empty_schema_takes_any_json(void **state)
 
 static void white_space_and_digit_runs_are_bounded(void **state)
 {
-    check(state, "{}", "[\n                                1]|0.123456789012345678|9e99",
-          "[\n                                 1]|[  1]|[\n\n1]|0.1234567890123456789|1e100");
+    check(state, "{}", "[\n                                1]|0.123456789012345678|9e307",
+          "[\n                                 1]|[  1]|[\n\n1]|0.1234567890123456789|1e309");
     check(state, "{'type': 'integer'}", "9223372036854775807|-9223372036854775807",
           "9223372036854775808|10000000000000000000|1.0|1e2|-0");
 }
@@ -78,9 +78,27 @@ static void numbers_keep_their_bounds(void **state)
     check(state, "{'type': 'integer', 'minimum': 3, 'exclusiveMinimum': true}", "4", "3");
 }
 
+static void an_exponent_is_judged_with_its_mantissa(void **state)
+{
+    check(state, "{'type': 'number', 'minimum': 0, 'maximum': 1}",
+          "5e-05|9.9E-1|1e0|1.0e+00|2e-300", "5|5e0|1.1e0|1e1|-1e-5|5e-|5e-0005");
+    check(state, "{'type': 'number', 'minimum': 2.5e-6, 'maximum': 1e-2}",
+          "3e-4|2.5e-6|1e-5|1e-2|0.0000025", "2.49e-6|2e-6|9e-7|1.01e-2|3e4|0.0000024");
+    check(state, "{'type': 'number', 'minimum': 1000}", "2e6|1e3|1000", "2|9.99e2|2e-6|-2e6");
+    check(state, "{'type': 'number', 'minimum': -450, 'maximum': -320}", "-3.2e2|-4.5e2",
+          "-3.1e2|-4.51e2|4e2|-4e1");
+    check(state, "{'anyOf': [{'type': 'number', 'minimum': 1e20}, {'type': 'null'}]}",
+          "1e20|3e+25|null", "9e19|1");
+    check(state, "{'type': 'number', 'exclusiveMinimum': 1e20}", "1.1e20", "1e20");
+    check(state, "{'type': 'number', 'minimum': 9007199254740993}", "9.007199254740994e15",
+          "9.007199254740993e15");
+}
+
 static void numbers_keep_their_step(void **state)
 {
     check(state, "{'type': 'integer', 'multipleOf': 7}", "0|-7|1001", "1|1000");
+    check(state, "{'type': 'integer', 'multipleOf': 1024}", "-1024|1048576", "1000|512");
+    check(state, "{'type': 'integer', 'multipleOf': 3600}", "0|86400", "1800");
     check(state, "{'type': 'number', 'multipleOf': 0.25}", "0.25|-1.5|3|3.0|2.750",
           "0.2|0.251|1e0");
     check(state, "{'type': 'integer', 'multipleOf': 1.5}", "3|6", "1|2|1.5");
@@ -263,6 +281,7 @@ static void what_is_not_enforced_is_refused_by_name_and_place(void **state)
     check_refusal(state, "{'format': 'colour'}", "format \"colour\"");
     check_refusal(state, "{'format': 'base64'}", "format \"base64\"");
     check_refusal(state, "{'multipleOf': 0.01}", "multipleOf 0.01");
+    check_refusal(state, "{'type': ['integer', 'null'], 'minimum': 1e20}", "minimum leaves only");
     check_refusal(state, "{'minProperties': 2}", "minProperties");
     check_refusal(state, "{'properties': {'a': {}}, 'patternProperties': {'a': {}}}",
                   "patternProperties");
@@ -320,6 +339,7 @@ int main(void)
         cmocka_unit_test(strings_are_valid_unicode),
         cmocka_unit_test(lengths_count_code_points),
         cmocka_unit_test(numbers_keep_their_bounds),
+        cmocka_unit_test(an_exponent_is_judged_with_its_mantissa),
         cmocka_unit_test(numbers_keep_their_step),
         cmocka_unit_test(patterns_search_unless_anchored),
         cmocka_unit_test(patterns_take_only_what_python_and_ecmascript_both_do),

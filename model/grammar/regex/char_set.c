@@ -1,5 +1,7 @@
 #include "model/grammar/regex/char_set.h"
 
+#include <utf8proc.h>
+
 void char_set_add(struct buffer *set, struct range range, struct work *work)
 {
     work_append(work, set, &range, sizeof range);
@@ -44,15 +46,13 @@ void char_set_invert(struct buffer *set, struct work *work)
 /* Each list ends with a range of zeros. */
 struct named_class {
     char name, inverse_name;
-    struct range agreed[10], disputed[6];
+    struct range agreed[10], disputed[4];
 };
 
-/* Python takes the digits and letters of every script, so their whole blocks are in dispute. */
+/* Python takes the digits and letters of every script, so those are in dispute. The digits are
+ * added by add_digits_of_all_scripts(). */
 static const struct named_class classes[] = {
-    {'d',
-     'D',
-     {{'0', '9'}},
-     {{0x660, 0x1c59}, {0xa620, 0xabf9}, {0xff10, 0xff19}, {0x10000, 0x1efff}, {0x1fbf0, 0x1fbf9}}},
+    {'d', 'D', {{'0', '9'}}, {{0}}},
     {'w', 'W', {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}, {{0xaa, LAST_CODE_POINT}}},
     {'s',
      'S',
@@ -75,6 +75,27 @@ static void add_list(struct buffer *set, const struct range *ranges, struct work
         char_set_add(set, *ranges, work);
 }
 
+static bool is_digit(uint32_t character)
+{
+    return utf8proc_category((int32_t)character) == UTF8PROC_CATEGORY_ND;
+}
+
+/* Unicode promises that they come in runs of ten, so every tenth code point finds them all. */
+static void add_digits_of_all_scripts(struct buffer *set, struct work *work)
+{
+    enum { RUN_LENGTH = 10, END_OF_SCRIPTS = 0x20000 };
+    if (!work_spend(work, END_OF_SCRIPTS / RUN_LENGTH)) return;
+    for (uint32_t probe = 0; probe < END_OF_SCRIPTS; probe += RUN_LENGTH) {
+        if (!is_digit(probe)) continue;
+        struct range run = {probe, probe};
+        while (is_digit(run.low - 1))
+            run.low--;
+        while (is_digit(run.high + 1))
+            run.high++;
+        char_set_add(set, run, work);
+    }
+}
+
 void char_set_add_class(struct buffer *set, char name, bool is_generous, struct work *work)
 {
     const struct named_class *named = classes;
@@ -84,6 +105,7 @@ void char_set_add_class(struct buffer *set, char name, bool is_generous, struct 
     struct buffer members = {0};
     add_list(&members, named->agreed, work);
     if (is_generous != is_inverse) add_list(&members, named->disputed, work);
+    if (is_generous != is_inverse && named->name == 'd') add_digits_of_all_scripts(&members, work);
     if (is_inverse) char_set_invert(&members, work);
     work_append(work, set, members.data, members.length);
     buffer_free(&members);

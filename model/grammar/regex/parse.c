@@ -9,10 +9,14 @@ enum { DEEPEST_GROUP = 64, LARGEST_REPEAT = 1 << 24 };
 /* In place of a character: the escape was a class, which has been added to the set. */
 #define WAS_CLASS UINT32_MAX
 
+/* Each is followed by its inverse. */
+static const char class_names[] = "dDsSwW";
+
 struct parser {
     const char *at, *end;
     struct buffer *nodes, *ranges;
-    struct buffer set; /* the one being read */
+    struct buffer set;    /* the one being read */
+    unsigned set_classes; /* a bit for each of class_names that is in it */
     struct work *work;
     const char *fault;
     int depth;
@@ -71,6 +75,7 @@ static uint32_t finish_set(struct parser *parser)
     uint32_t first = ELEMENT_COUNT(struct range, *parser->ranges);
     work_append(parser->work, parser->ranges, parser->set.data, parser->set.length);
     parser->set.length = 0;
+    parser->set_classes = 0;
     struct range span = {first, ELEMENT_COUNT(struct range, *parser->ranges)};
     return add_node(parser, SYNTAX_CHARACTER, NO_ID, span);
 }
@@ -86,12 +91,23 @@ static uint32_t read_hex(struct parser *parser, int digit_count)
     return strtoul(digits, NULL, 16);
 }
 
+/* A class and its inverse have every character, whichever of them gets the disputed ones. */
+static void add_class(struct parser *parser, char name, bool is_generous)
+{
+    unsigned index = strchr(class_names, name) - class_names;
+    parser->set_classes |= 1U << index;
+    if (parser->set_classes & 1U << (index ^ 1))
+        char_set_add(&parser->set, (struct range){0, LAST_CODE_POINT}, parser->work);
+    else
+        char_set_add_class(&parser->set, name, is_generous, parser->work);
+}
+
 /* Reads what follows a backslash. */
 static uint32_t read_escape(struct parser *parser, bool is_generous)
 {
     static const char letters[] = "fnrtv", meanings[] = "\f\n\r\t\v";
-    if (is_next(parser, "dDsSwW")) {
-        char_set_add_class(&parser->set, *parser->at++, is_generous, parser->work);
+    if (is_next(parser, class_names)) {
+        add_class(parser, *parser->at++, is_generous);
         return WAS_CLASS;
     }
     if (is_next(parser, letters)) return meanings[strchr(letters, *parser->at++) - letters];
@@ -122,10 +138,21 @@ static void add_members(struct parser *parser, struct range members, bool is_gen
         char_set_add(&parser->set, (struct range){FIRST_ASTRAL, LAST_CODE_POINT}, parser->work);
 }
 
+/* To Python, the first bracket in [^]a] is a member. To ECMAScript it ends the set. */
+static bool has_stray_bracket(const struct parser *parser)
+{
+    for (const char *at = parser->at + 1; at < parser->end && *at != '['; at++) {
+        if (*at == ']') return true;
+        at += *at == '\\' && at + 1 < parser->end;
+    }
+    return false;
+}
+
 static uint32_t parse_brackets(struct parser *parser)
 {
     bool is_inverse = skip(parser, "^"), is_generous = parser->is_negated != is_inverse;
-    if (is_next(parser, "]")) return refuse(parser, "[] and [^] are not supported");
+    if (is_next(parser, "]") && (!is_inverse || has_stray_bracket(parser)))
+        return refuse(parser, "a ] that starts a set must be escaped");
     while (!parser->fault && !work_failed(parser->work) && !skip(parser, "]")) {
         uint32_t low = read_member(parser, is_generous), high = low;
         if (low != WAS_CLASS && parser->end - parser->at > 1 && parser->at[1] != ']' &&
@@ -201,8 +228,10 @@ static uint32_t parse_atom(struct parser *parser)
     if (read_quantifier(parser, &unused)) return refuse(parser, "a quantifier repeats nothing");
     if (skip(parser, "(")) return parse_group(parser);
     if (skip(parser, "[")) return parse_brackets(parser);
-    if (skip(parser, "^")) return add_node(parser, SYNTAX_START, NO_ID, (struct range){0});
-    if (skip(parser, "$"))
+    if (skip(parser, "\\z")) return add_node(parser, SYNTAX_END, NO_ID, (struct range){0});
+    if (skip(parser, "^") || skip(parser, "\\A"))
+        return add_node(parser, SYNTAX_START, NO_ID, (struct range){0});
+    if (skip(parser, "$") || skip(parser, "\\Z"))
         return add_node(parser, parser->is_negated ? SYNTAX_END_OR_LAST_NEWLINE : SYNTAX_END, NO_ID,
                         (struct range){0});
     if (skip(parser, ".")) {

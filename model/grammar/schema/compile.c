@@ -63,6 +63,19 @@ static void note_container(struct compiler *compiler, uint32_t term, struct cont
         buffer_free(&container.members);
 }
 
+/* Names the keyword of the term that is likeliest to have used up the work. */
+static void blame_term(struct reader *reader, uint32_t term)
+{
+    static const char *const suspects[] = {
+        "pattern",     "multipleOf", "uniqueItems",       "enum",          "minLength",
+        "format",      "maxLength",  "patternProperties", "propertyNames", "properties",
+        "prefixItems", "items",      "minimum",           "maximum",       "type"};
+    for (size_t i = 0; i < COUNT_OF(suspects) && !reader->costly_schema; i++) {
+        reader->costly_keyword = suspects[i];
+        reader->costly_schema = term_find(reader, term, suspects[i]);
+    }
+}
+
 static void read_term(struct compiler *compiler, uint32_t term)
 {
     struct reader *reader = &compiler->reader;
@@ -76,6 +89,7 @@ static void read_term(struct compiler *compiler, uint32_t term)
         if (types & TYPE_ARRAY) note_container(compiler, term, array_of_term(reader, term));
         if (types & TYPE_OBJECT) note_container(compiler, term, object_of_term(reader, term));
     }
+    if (work_failed(reader->work)) blame_term(reader, term);
     buffer_free(&constants);
 }
 

@@ -63,6 +63,30 @@ static bool choice_accepts(struct reader *reader, uint32_t choice, const json_t 
     return false;
 }
 
+static bool has_value(struct work *work, const struct buffer *values, const json_t *value)
+{
+    for (uint32_t i = 0; i < ELEMENT_COUNT(json_t *, *values) && !work_failed(work); i++)
+        if (are_equal(work, ELEMENTS(const json_t *, *values)[i], value)) return true;
+    return false;
+}
+
+bool choice_constants(struct reader *reader, uint32_t choice, struct buffer *values)
+{
+    bool lists_all = true;
+    for (uint32_t i = 0; lists_all && i < choice_size(reader, choice); i++) {
+        uint32_t term = choice_term(reader, choice, i);
+        struct buffer listed = {0};
+        lists_all = term_constants(reader, term, &listed);
+        for (uint32_t j = 0; j < ELEMENT_COUNT(json_t *, listed); j++) {
+            const json_t *value = ELEMENTS(const json_t *, listed)[j];
+            if (term_fits(reader, term, value) && !has_value(reader->work, values, value))
+                work_append(reader->work, values, &value, sizeof(json_t *));
+        }
+        buffer_free(&listed);
+    }
+    return lists_all;
+}
+
 bool choice_accepts_name(struct reader *reader, uint32_t choice, struct text name)
 {
     if (choice == CHOICE_ANYTHING) return true;
@@ -95,9 +119,18 @@ static bool string_fits(struct reader *reader, uint32_t term, const json_t *valu
                json_text(value));
 }
 
+static bool has_repeats(struct work *work, const json_t *array)
+{
+    for (size_t i = 0; i < json_array_size(array) && !work_failed(work); i++)
+        for (size_t j = 0; j < i; j++)
+            if (are_equal(work, json_array_get(array, i), json_array_get(array, j))) return true;
+    return false;
+}
+
 static bool array_fits(struct reader *reader, uint32_t term, const json_t *value)
 {
     struct range counts = term_counts(reader, term, "minItems", "maxItems");
+    if (term_find_unique(reader, term) && has_repeats(reader->work, value)) return false;
     for (size_t i = 0; i < json_array_size(value); i++)
         if (!choice_accepts(reader, term_item(reader, term, i), json_array_get(value, i)))
             return false;

@@ -7,6 +7,9 @@
  * returns true. They may still break its other keywords. */
 bool term_constants(struct reader *reader, uint32_t term, struct buffer *values);
 
+/* Appends each value that the choice accepts, once. False if it does not list them all. */
+bool choice_constants(struct reader *reader, uint32_t choice, struct buffer *values);
+
 /* Whether the name can be that of a property, under a choice for propertyNames. */
 bool choice_accepts_name(struct reader *reader, uint32_t choice, struct text name);
 

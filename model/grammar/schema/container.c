@@ -25,7 +25,7 @@ static bool count_properties(const struct container *object, uint32_t *required,
 bool container_is_possible(const struct container *container)
 {
     struct range counts = container->counts;
-    if (!container->is_object) return counts.low <= longest_array(container);
+    if (!container->is_object && !container->is_set) return counts.low <= longest_array(container);
     uint32_t required, possible;
     return count_properties(container, &required, &possible) &&
            MAX(counts.low, required) <= MIN(counts.high, possible);
@@ -93,6 +93,23 @@ static void draw_items(const struct drawing *drawing, const struct container *ar
     }
 }
 
+/* Every member but the last has a rule. */
+static void draw_set(const struct drawing *drawing, const struct container *set, uint32_t opened)
+{
+    allow_closing(drawing, opened);
+    if (container_size(set) == 0) return;
+    uint32_t item = then_separator(drawing, opened, ""); /* this member or a later one starts */
+    for (uint32_t i = 0;; i++) {
+        uint32_t node = then_value(drawing, item, container_members(set)[i].rule);
+        allow_closing(drawing, node);
+        uint32_t later_count = container_size(set) - 1 - i;
+        if (later_count == 0) return;
+        uint32_t next_item = then_separator(drawing, node, ",");
+        graph_add_empty(drawing->builder, then_if_enough(drawing, item, later_count), next_item);
+        item = next_item;
+    }
+}
+
 /* All but the opening quote. */
 static uint32_t then_name(const struct drawing *drawing, uint32_t from, struct text name)
 {
@@ -153,6 +170,8 @@ void container_draw(struct grammar_builder *builder, const struct container *con
                      text_of(container->is_object ? "}" : "]"), NODE_RETURN);
     if (container->is_object) {
         draw_properties(&drawing, container, then_text(&drawing, start, "{"));
+    } else if (container->is_set) {
+        draw_set(&drawing, container, then_text(&drawing, start, "["));
     } else {
         drawing.counts.high = longest_array(container);
         draw_items(&drawing, container, then_text(&drawing, start, "["));

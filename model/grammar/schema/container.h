@@ -13,6 +13,7 @@ struct member {
 
 struct container {
     bool is_object;
+    bool is_set; /* an array of some of its members, in their order, and no others */
     struct range counts;
     struct buffer members; /* ends with one more, which stands for all the others */
     uint32_t key_rule;     /* for the others' names, from after the opening quote */

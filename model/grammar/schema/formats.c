@@ -42,6 +42,15 @@
 #define URI SCHEME "(" AUTHORITY "(/" PATH ")?|(?!//)" PATH ")" QUERY_FRAGMENT
 #define RELATIVE_URI "(?!//)" URI_CHARACTER("@") "*(/" PATH ")?" QUERY_FRAGMENT
 
+#define ANY_IP IPV4 "|" IPV6
+#define IPV4_INTERFACE IPV4 "/(3[0-2]|[12]?\\d)"
+#define IPV6_INTERFACE "(" IPV6 ")/(12[0-8]|1[01]\\d|[1-9]?\\d)"
+#define BASE64(digit) "(" digit "{4})*(" digit "[AQgw]==|" digit "{2}[AEIMQUYcgkosw048]=)?"
+#define VERSIONED_UUID(version)                                                                    \
+    {                                                                                              \
+        "uuid" #version, WHOLE(UUID(#version, "[89abAB]")), UINT32_MAX, NULL                       \
+    }
+
 #define WHOLE(pattern) "^(" pattern ")$"
 
 static const struct format formats[] = {
@@ -56,8 +65,22 @@ static const struct format formats[] = {
     {"uri", WHOLE(URI), UINT32_MAX, NULL},
     {"uri-reference", WHOLE(URI "|" RELATIVE_URI), UINT32_MAX, NULL},
     {"uuid", WHOLE(UUID(HEX, HEX)), UINT32_MAX, NULL},
-    {"uuid4", WHOLE(UUID("4", "[89abAB]")), UINT32_MAX,
-     NULL}, /* this and the rest are Pydantic's */
+    /* The rest are Pydantic's. */
+    VERSIONED_UUID(1),
+    VERSIONED_UUID(3),
+    VERSIONED_UUID(4),
+    VERSIONED_UUID(5),
+    VERSIONED_UUID(6),
+    VERSIONED_UUID(7),
+    VERSIONED_UUID(8),
+    {"base64", WHOLE(BASE64("[A-Za-z0-9+/]")), UINT32_MAX, NULL},
+    {"base64url", WHOLE(BASE64("[A-Za-z0-9_-]")), UINT32_MAX, NULL},
+    {"ipvanyaddress", WHOLE(ANY_IP), UINT32_MAX, NULL},
+    {"ipv4interface", WHOLE(IPV4_INTERFACE), UINT32_MAX, NULL},
+    {"ipv6interface", WHOLE(IPV6_INTERFACE), UINT32_MAX, NULL},
+    {"ipvanyinterface", WHOLE(IPV4_INTERFACE "|" IPV6_INTERFACE), UINT32_MAX, NULL},
+    {"directory-path", "", UINT32_MAX, NULL},
+    {"file-path", "", UINT32_MAX, NULL},
     {"binary", "", UINT32_MAX, NULL},
     {"password", "", UINT32_MAX, NULL},
     {"path", "", UINT32_MAX, NULL},
@@ -79,5 +102,23 @@ const struct format *format_find(struct text name)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (text_equal(name, text_of(formats[i].name))) return &formats[i];
+    return NULL;
+}
+
+bool format_yields_to_pattern(const struct format *format)
+{
+    return strcmp(format->name, "time") == 0 || strcmp(format->name, "date-time") == 0;
+}
+
+const struct integer_format *integer_format_find(struct text name)
+{
+    static const struct integer_format all[] = {
+        {"int8", INT8_MIN, INT8_MAX},    {"uint8", 0, UINT8_MAX},
+        {"int16", INT16_MIN, INT16_MAX}, {"uint16", 0, UINT16_MAX},
+        {"int32", INT32_MIN, INT32_MAX}, {"uint32", 0, UINT32_MAX},
+        {"int64", INT64_MIN, INT64_MAX}, {"uint64", 0, UINT64_MAX},
+    };
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (text_equal(name, text_of(all[i].name))) return &all[i];
     return NULL;
 }

@@ -116,9 +116,9 @@ static bool is_schema_map(const json_t *value)
     return json_is_object(value);
 }
 
-static bool is_false(const json_t *value)
+static bool is_boolean(const json_t *value)
 {
-    return json_is_false(value);
+    return json_is_boolean(value);
 }
 
 static bool is_open_schema(const json_t *value)
@@ -154,6 +154,7 @@ static const struct keyword {
     {"additionalItems", CONSTRAINT, is_schema, "a schema"},
     {"minItems", CONSTRAINT, is_count, "a count"},
     {"maxItems", CONSTRAINT, is_count, "a count"},
+    {"uniqueItems", CONSTRAINT, is_boolean, "true or false"},
     {"minLength", CONSTRAINT, is_count, "a count"},
     {"maxLength", CONSTRAINT, is_count, "a count"},
     {"pattern", CONSTRAINT, is_string, "a string"},
@@ -168,7 +169,6 @@ static const struct keyword {
     {"anyOf", COMBINATION, is_schemas, "an array of schemas"},
     {"oneOf", COMBINATION, is_schemas, "an array of schemas"},
     {"not", REFUSED, is_open_schema, NULL},
-    {"uniqueItems", REFUSED, is_false, NULL},
     {"unevaluatedItems", REFUSED, is_open_schema, NULL},
     {"unevaluatedProperties", REFUSED, is_open_schema, NULL},
     {"if", REFUSED, NULL, NULL},

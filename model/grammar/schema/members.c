@@ -3,7 +3,7 @@
 #include "model/grammar/schema/container.h"
 #include "model/grammar/schema/strings.h"
 
-enum { MOST_PROPERTIES = 4096 };
+enum { MOST_PROPERTIES = 4096, MOST_SET_VALUES = 256 };
 
 static void add_member(struct reader *reader, struct container *container, struct text name,
                        uint32_t choice)
@@ -12,9 +12,39 @@ static void add_member(struct reader *reader, struct container *container, struc
     work_append(reader->work, &container->members, &member, sizeof member);
 }
 
+static uint32_t choice_of_value(struct reader *reader, const json_t *value)
+{
+    json_t *schema = json_pack("{sO}", "const", value);
+    if (json_array_append_new(reader->made_schemas, schema) == 0) return choice_of(reader, schema);
+    reader->work->lacks_memory = true;
+    return CHOICE_NOTHING;
+}
+
+/* Items can be kept from repeating only if their values are listed. */
+static void add_set_members(struct reader *reader, uint32_t term, struct container *set)
+{
+    struct buffer values = {0};
+    if (term_prefix_length(reader, term) ||
+        !choice_constants(reader, term_item(reader, term, 0), &values) ||
+        ELEMENT_COUNT(json_t *, values) > MOST_SET_VALUES)
+        reader_fail(reader, term_find_unique(reader, term),
+                    "uniqueItems is supported only for items from an enum of up to %d values",
+                    MOST_SET_VALUES);
+    for (uint32_t i = 0; i < ELEMENT_COUNT(json_t *, values) && !reader_failed(reader); i++)
+        add_member(reader, set, text_of(""),
+                   choice_of_value(reader, ELEMENTS(const json_t *, values)[i]));
+    add_member(reader, set, text_of(""), CHOICE_NOTHING);
+    buffer_free(&values);
+}
+
 struct container array_of_term(struct reader *reader, uint32_t term)
 {
     struct container array = {.counts = term_counts(reader, term, "minItems", "maxItems")};
+    array.is_set = array.counts.high > 1 && term_find_unique(reader, term);
+    if (array.is_set) {
+        add_set_members(reader, term, &array);
+        return array;
+    }
     uint32_t length = term_prefix_length(reader, term);
     for (uint32_t i = 0; i <= length && !reader_failed(reader); i++)
         add_member(reader, &array, text_of(""), term_item(reader, term, i));
@@ -79,6 +109,8 @@ static uint32_t compile_other_names(struct object_reader *self, uint32_t names_t
     for (uint32_t i = 0; i < ELEMENT_COUNT(struct member, self->object.members); i++)
         demands_add(reader, &demands, DEMAND_OTHER_THAN, container_members(&self->object)[i].name,
                     term_schema(reader, self->term, 0));
+    /* Many parsers, jansson among them, cannot read a name with a NUL. */
+    demands_add(reader, &demands, DEMAND_PATTERN, text_of("^[^\\0]*$"), reader->root);
     return demands_compile(reader, &demands).node;
 }
 

@@ -17,13 +17,16 @@ struct reader {
     struct error *error;
     bool has_error;
     json_t *only_null, *only_object; /* schemas */
+    json_t *made_schemas;            /* an array that keeps alive those made while reading */
     struct interner schemas;         /* pointers; a value is the schema's choice */
     struct interner terms;           /* arrays of pointers; values are for the compiler */
     struct interner choices;         /* arrays of terms; values are for the compiler */
     struct interner spelled;         /* a node and a byte of a constant; a value is the next node */
     struct buffer unproved;          /* pointers to the schemas with a oneOf */
     struct buffer scratch;
-    const json_t *inner_base; /* a schema below the root that has an $id of its own, if any */
+    const json_t *inner_base;    /* a schema below the root that has an $id of its own, if any */
+    const json_t *costly_schema; /* NULL, or where the work ran out */
+    const char *costly_keyword;
     bool has_references;
     int depth;
 };

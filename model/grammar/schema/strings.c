@@ -29,22 +29,44 @@ static void add_pattern(struct reader *reader, struct string_demands *demands, s
         demands_add(reader, demands, DEMAND_PATTERN, pattern, schema);
 }
 
+static void add_format(struct reader *reader, struct string_demands *demands,
+                       const struct format *format, const json_t *schema)
+{
+    demands_add(reader, demands, DEMAND_PATTERN, text_of(format->pattern), schema);
+    demands->length.high = MIN(demands->length.high, format->longest);
+}
+
+/* If no string has both, either the format gives way or the schema is refused. */
+static bool holds_beside_pattern(struct reader *reader, const struct format *format,
+                                 struct text pattern, const json_t *schema)
+{
+    struct string_demands both = {.length = {0, UNBOUNDED}};
+    add_pattern(reader, &both, pattern, format, schema);
+    add_format(reader, &both, format, schema);
+    if (demands_compile(reader, &both).node != NO_ID) return true;
+    if (!format_yields_to_pattern(format))
+        reader_fail(reader, schema, "format \"%s\" and pattern have no string in common",
+                    format->name);
+    return false;
+}
+
 struct string_demands demands_of_term(struct reader *reader, uint32_t term)
 {
     struct string_demands demands = {.length = term_counts(reader, term, "minLength", "maxLength")};
+    bool has_patterns = term_find(reader, term, "pattern") != NULL;
     for (uint32_t i = 0; i < term_size(reader, term); i++) {
         const json_t *schema = term_schema(reader, term, i);
         const json_t *pattern = term_keyword(reader, term, i, "pattern");
         const json_t *name = term_keyword(reader, term, i, "format");
+        if (has_patterns && format_is_label(json_text(name))) name = NULL;
         const struct format *format = name ? format_find(json_text(name)) : NULL;
-        if (pattern) add_pattern(reader, &demands, json_text(pattern), format, schema);
-        if (format) {
-            demands_add(reader, &demands, DEMAND_PATTERN, text_of(format->pattern), schema);
-            demands.length.high = MIN(demands.length.high, format->longest);
-        } else if (name && !(pattern && format_is_label(json_text(name)))) {
+        if (name && !format)
             reader_fail(reader, schema, "format \"%.80s\" is not supported",
                         json_string_value(name));
-        }
+        if (pattern) add_pattern(reader, &demands, json_text(pattern), format, schema);
+        if (format &&
+            (!pattern || holds_beside_pattern(reader, format, json_text(pattern), schema)))
+            add_format(reader, &demands, format, schema);
     }
     return demands;
 }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "model/grammar/schema/formats.h"
+
 #define EXACT_DOUBLE_LIMIT 0x1p53L
 
 unsigned term_types(struct reader *reader, uint32_t term)
@@ -68,6 +70,11 @@ struct number_rule term_bounds(struct reader *reader, uint32_t term)
                                         term_keyword(reader, term, i, "exclusiveMaximum"), -1);
         rule.least = fmaxl(rule.least, least);
         rule.most = fminl(rule.most, most);
+        const struct integer_format *format =
+            integer_format_find(json_text(term_keyword(reader, term, i, "format")));
+        if (!format) continue;
+        rule.least = fmaxl(rule.least, format->least);
+        rule.most = fminl(rule.most, format->most);
     }
     return rule;
 }
@@ -76,6 +83,14 @@ bool term_bounds_hold(struct reader *reader, uint32_t term, const json_t *number
 {
     struct number_rule bounds = term_bounds(reader, term);
     return exact_number(number) >= bounds.least && exact_number(number) <= bounds.most;
+}
+
+const json_t *term_find_unique(struct reader *reader, uint32_t term)
+{
+    for (uint32_t i = 0; i < term_size(reader, term); i++)
+        if (json_is_true(term_keyword(reader, term, i, "uniqueItems")))
+            return term_schema(reader, term, i);
+    return NULL;
 }
 
 /* Older drafts write prefixItems and items as items and additionalItems. */

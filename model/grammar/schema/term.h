@@ -17,6 +17,8 @@ struct number_rule term_bounds(struct reader *reader, uint32_t term);
 bool term_bounds_hold(struct reader *reader, uint32_t term, const json_t *number);
 long double exact_number(const json_t *number);
 
+/* The first of its schemas that asks for unique items, or NULL. */
+const json_t *term_find_unique(struct reader *reader, uint32_t term);
 /* How many items have schemas of their own. */
 uint32_t term_prefix_length(struct reader *reader, uint32_t term);
 

@@ -27,7 +27,8 @@ static void an_empty_schema_takes_any_json(void **state)
 {
     const char *valid = "null|true|false|0|-0.0|-12.5|1e-05|2.5E+20|''|[]|{}|[ ]|[1,'a',[{}]]|"
                         "{'a': {'b': [null]}, '': 1}|{\n  'a': [\n\t1,\n    2\n  ]\n}";
-    const char *invalid = "|nul|01|1.|.5|+1|-|1e|[1,]|[,1]|{'a'}|{'a':1,}|{a:1}| 1|1 |[1 2]|NaN";
+    const char *invalid =
+        "|nul|01|1.|.5|+1|-|1e|[1,]|[,1]|{'a'}|{'a':1,}|{'\\u0000':1}|{a:1}| 1|1 |[1 2]|NaN";
     check(state, "{}", valid, invalid);
     check(state, "true", valid, invalid);
     check(state, "{'title': 'x', 'x-own': {'not': 1}, 'uniqueItems': false}", valid, invalid);
@@ -126,6 +127,40 @@ static void patterns_take_only_what_python_and_ecmascript_both_do(void **state)
     check(state, "{'type': 'string', 'pattern': '^(?!\\\\d$)'}", "'a'|'12'", "'1'|'٣'|'1\\n'");
 }
 
+static void classes_leave_out_no_more_than_is_in_dispute(void **state)
+{
+    check(state, "{'type': 'string', 'pattern': '^\\\\D[^\\\\d]*$'}", "'नमस्ते'|'ไทย'|'ქართული'|'😀𐐀'",
+          "'०'|'a९'|'a๐'|'a𝟿'|'a9'");
+    check(state, "{'type': 'string', 'pattern': '^[\\\\w\\\\W][\\\\S\\\\s][\\\\d\\\\D][^]$'}",
+          "'é\\ufeff٣\\n'", "'abc'");
+    check(state, "{'type': 'string', 'pattern': '^[\\\\w][\\\\W]$'}", "'a-'", "'aa'");
+    check(state, "{'type': 'string', 'pattern': '\\\\Aa\\\\z|\\\\Ab\\\\Z'}", "'a'|'b'",
+          "'ab'|'ca'|'b\\n'");
+}
+
+static void zod_patterns_say_what_their_formats_mean(void **state)
+{
+    check(state,
+          "{'type': 'string', 'format': 'starts_with', 'allOf': [{'pattern': '^a.*'}, {'pattern': "
+          "'.*b$'}]}",
+          "'ab'", "'a'|'b'");
+    check(state, "{'type': ['string', 'null'], 'format': 'time', 'pattern': '^[0-9:]{8}$'}",
+          "'10:00:00'|null", "'10:00:00Z'");
+    check(state, "{'type': 'string', 'format': 'time', 'pattern': '^1'}", "'10:00:00Z'", "'1'");
+}
+
+static void sets_take_listed_values_once_and_in_order(void **state)
+{
+    check(state,
+          "{'type': 'array', 'uniqueItems': true, 'items': {'enum': ['a', 'ab', 1, 1.0, 'a']}}",
+          "[]|['ab']|['a', 1]|['a','ab',1]", "['a','a']|[1,1.0]|[1,'a']|['b']|['a',]");
+    check(state,
+          "{'type': 'array', 'uniqueItems': true, 'minItems': 2, 'maxItems': 2, 'items': {'type': "
+          "'integer', 'anyOf': [{'const': 1}, {'enum': [2, 'x', 3]}]}}",
+          "[1,2]|[1,3]|[2,3]", "[]|[3]|[1,2,3]|[1,'x']");
+    check(state, "{'uniqueItems': true, 'enum': [[1, 2], [1, 1]]}", "[1, 2]", "[1, 1]");
+}
+
 static void lookaheads_hold(void **state)
 {
     check(state, "{'type': 'string', 'pattern': '^(?=.*[A-Z])(?=.*\\\\d).{4,}$'}", "'a1bC'",
@@ -167,7 +202,13 @@ static void formats_hold(void **state)
     check_format(state, "uuid", "'123e4567-e89b-12d3-A456-426614174000'", "'123e4567'");
     check(state, "{'type': 'string', 'format': 'starts_with', 'pattern': '^a.*'}", "'ab'", "'b'");
     check_format(state, "password", "''|'a b'", "1");
-    check(state, "{'type': 'integer', 'format': 'int32'}", "1", "'1'");
+    check(state, "{'type': 'integer', 'format': 'int32'}", "2147483647|-2147483648",
+          "2147483648|-2147483649|'1'");
+    check_format(state, "uuid7", "'123e4567-e89b-72d3-a456-426614174000'",
+                 "'123e4567-e89b-42d3-a456-426614174000'");
+    check_format(state, "base64", "''|'YQ=='|'YWI='|'YWJj'", "'YQ'|'Y==='|'YW-j'");
+    check_format(state, "ipvanyaddress", "'1.2.3.4'|'::1'", "'1.2.3'");
+    check_format(state, "ipvanyinterface", "'1.2.3.4/32'|'::1/128'", "'1.2.3.4/33'|'::1'");
 }
 
 static void constants_are_filtered_by_their_siblings(void **state)
@@ -275,11 +316,14 @@ static void check_refusal(void **state, const char *schema, const char *part)
 static void what_is_not_enforced_is_refused_by_name_and_place(void **state)
 {
     check_refusal(state, "{'properties': {'tags': {'anyOf': [{}, {'uniqueItems': true}]}}}",
-                  "uniqueItems is not supported (at #/properties/tags/anyOf/1)");
+                  "from an enum of up to 256 values (at #/properties/tags/anyOf/1)");
     check_refusal(state, "{'not': {'type': 'null'}}", "not is not supported (at #)");
     check_refusal(state, "{'items': {'if': {}, 'then': {}}}", "if is not supported (at #/items)");
     check_refusal(state, "{'format': 'colour'}", "format \"colour\"");
-    check_refusal(state, "{'format': 'base64'}", "format \"base64\"");
+    check_refusal(state, "{'format': 'ulid'}", "format \"ulid\"");
+    check_refusal(state, "{'items': {'format': 'uuid', 'pattern': '^x'}}",
+                  "in common (at #/items)");
+    check_refusal(state, "{'pattern': '[^]a]'}", "must be escaped");
     check_refusal(state, "{'multipleOf': 0.01}", "multipleOf 0.01");
     check_refusal(state, "{'type': ['integer', 'null'], 'minimum': 1e20}", "minimum leaves only");
     check_refusal(state, "{'minProperties': 2}", "minProperties");
@@ -322,6 +366,8 @@ static void schemas_that_blow_up_are_refused(void **state)
     check_refusal(state, "{'pattern': 'a.{30}$'}", "too");
     check_refusal(state, "{'pattern': '((a{1000}){1000}){1000}'}", "too large");
     check_refusal(state, "{'minLength': 2000000000}", "too large");
+    check_refusal(state, "{'items': {'pattern': '((a{1000}){1000}){1000}'}}",
+                  "in pattern (at #/items)");
     struct buffer schema = {0};
     buffer_printf(&schema, "{'allOf': [{}");
     for (int i = 0; i < 40; i++)
@@ -343,6 +389,9 @@ int main(void)
         cmocka_unit_test(numbers_keep_their_step),
         cmocka_unit_test(patterns_search_unless_anchored),
         cmocka_unit_test(patterns_take_only_what_python_and_ecmascript_both_do),
+        cmocka_unit_test(classes_leave_out_no_more_than_is_in_dispute),
+        cmocka_unit_test(zod_patterns_say_what_their_formats_mean),
+        cmocka_unit_test(sets_take_listed_values_once_and_in_order),
         cmocka_unit_test(lookaheads_hold),
         cmocka_unit_test(formats_hold),
         cmocka_unit_test(constants_are_filtered_by_their_siblings),

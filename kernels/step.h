@@ -89,16 +89,16 @@ static inline size_t step_page_update_limit(uint32_t max_rows, uint32_t max_cont
 
 /* A row whose logits are wanted: any rows to score, and at most a sequence's last row to sample. */
 struct step_output {
-    uint32_t row;      /* rising from one output to the next */
-    uint32_t sequence; /* index in `step.sequences` */
-    uint32_t target;   /* the token to score, or TOKEN_TO_SAMPLE */
-    bool wants_logprobs;
+    uint32_t row;       /* rising from one output to the next */
+    uint32_t sequence;  /* index in `step.sequences` */
+    uint32_t target;    /* the token to score, or TOKEN_TO_SAMPLE */
     uint32_t top_count; /* at most MAX_TOP_LOGPROBS and the vocabulary's size; 0 without logprobs */
+    bool wants_logprobs;
     /* Only to sample. The biases are a run of `step.biases`, with no token twice. */
-    struct sampling sampling;
-    uint32_t first_bias, bias_count;
     bool has_mask;
     uint32_t first_mask_word; /* in `step.masks` */
+    uint32_t first_bias, bias_count;
+    struct sampling sampling;
 };
 
 /* From this step on, the positions from index * SLUICE_PAGE_TOKENS in one of the slot's tables (see

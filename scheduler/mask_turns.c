@@ -25,3 +25,8 @@ void mask_turns_charge(struct mask_turns *turns, struct mask_turn *last, uint64_
     last->is_costly = steps > COSTLY_MASK_STEPS;
     last->round = turns->lanes[last->is_costly].round;
 }
+
+struct mask_turn mask_turns_defer(const struct mask_turns *turns)
+{
+    return (struct mask_turn){turns->lanes[true].round, .is_costly = true};
+}

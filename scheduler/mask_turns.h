@@ -32,3 +32,5 @@ void mask_turns_begin_step(struct mask_turns *turns);
 bool mask_turns_ask(struct mask_turns *turns, struct mask_turn last);
 /* Notes that a mask took `steps`, and updates `last`. */
 void mask_turns_charge(struct mask_turns *turns, struct mask_turn *last, uint64_t steps);
+/* For a sequence whose first mask had no room: its turn comes in the next costly round. */
+struct mask_turn mask_turns_defer(const struct mask_turns *turns);

@@ -170,8 +170,9 @@ static void note_cache_use(struct scheduler *scheduler, struct sequence *sequenc
         scheduler->queried_tokens += sequence->request.prompt_length;
 }
 
+/* With `defers_mask` it stops before its last token, and waits for a turn among the costly. */
 static void admit(struct scheduler *scheduler, struct step_plan *plan, struct sequence *sequence,
-                  struct kv_match match)
+                  struct kv_match match, bool defers_mask)
 {
     sequence->computed = match.blocks * SLUICE_PAGE_TOKENS;
     sequence->slot =
@@ -181,10 +182,12 @@ static void admit(struct scheduler *scheduler, struct step_plan *plan, struct se
     sequence->pages_to_start = 0;
     note_cache_use(scheduler, sequence);
     queues_move(&scheduler->queues, sequence, SEQUENCE_RUNNING);
-    uint32_t token_count =
-        add_what_fits(scheduler, plan, sequence, scheduler->limits.max_rows - plan->step.row_count,
-                      kv_available_pages(&scheduler->cache));
-    CHECK(token_count > 0);
+    uint32_t most_tokens = MIN(scheduler->limits.max_rows - plan->step.row_count,
+                               sequence_pending(sequence) - defers_mask);
+    uint32_t token_count = add_what_fits(scheduler, plan, sequence, most_tokens,
+                                         kv_available_pages(&scheduler->cache));
+    CHECK(token_count > 0 || defers_mask);
+    if (defers_mask) sequence->mask_turn = mask_turns_defer(&scheduler->mask_turns);
 }
 
 /* Nobody overtakes the first. If it was preempted, it may yet have to learn its last token. */
@@ -210,12 +213,12 @@ static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
     uint32_t blocks_to_skip = step_skip_limit(scheduler->limits.max_context) / SLUICE_PAGE_TOKENS;
     uint64_t mask_step_limit = plan->mask_steps + MASK_BUDGET_STEPS;
     for (struct kv_match match; sequence; sequence = next_candidate(scheduler, plan)) {
-        if (sequence->matcher && plan->mask_steps >= mask_step_limit) return;
         if (!make_room_to_start(scheduler, sequence, &outlook, &match) ||
             match.blocks > blocks_to_skip)
             return;
         blocks_to_skip -= match.blocks;
-        admit(scheduler, plan, sequence, match);
+        admit(scheduler, plan, sequence, match,
+              sequence->matcher && plan->mask_steps >= mask_step_limit);
         outlook.promised += pages_promised(scheduler, sequence);
     }
 }

@@ -91,7 +91,8 @@ static void costly_masks_take_turns_and_others_get_a_token_every_step(void **sta
         add_with_mask_cost(&simulation, &costly[i], MASK_BUDGET_STEPS / PER_STEP);
     add_with_mask_cost(&simulation, &cheap, COSTLY_MASK_STEPS);
     add(&simulation, &plain, 3, 40);
-    assert_int_equal(simulation_step(&simulation)->sequence_count, PER_STEP);
+    assert_int_equal(simulation_step(&simulation)->mask_word_count, PER_STEP * FAKE_MASK_WORDS);
+    assert_int_equal(plain.token_count, 1);
     while (cheap.token_count == 0)
         simulation_step(&simulation);
     for (uint32_t i = 0; i < ROUNDS * COSTLY / PER_STEP; i++) {
@@ -112,9 +113,10 @@ static void a_round_of_masks_does_not_wait_for_one_that_left(void **state)
     simulation_init(&simulation, (struct scheduler_limits){4, 16, 400, 100, ALL_FULL, false}, 1);
     add_with_mask_cost(&simulation, &first, MASK_BUDGET_STEPS);
     add_with_mask_cost(&simulation, &second, MASK_BUDGET_STEPS);
-    for (uint32_t i = 0; i < 3; i++)
+    for (uint32_t i = 0; i < 2; i++)
         simulation_step(&simulation);
-    assert_int_equal(second.token_count, 1);
+    assert_int_equal(first.token_count, 2);
+    assert_int_equal(second.token_count, 0);
     simulation_cancel(&simulation, &second);
     assert_non_null(simulation_step(&simulation));
     finish(&simulation);

@@ -22,7 +22,8 @@ bool mask_turns_ask(struct mask_turns *turns, struct mask_turn last)
 void mask_turns_charge(struct mask_turns *turns, struct mask_turn *last, uint64_t steps)
 {
     turns->lanes[last->is_costly].spent_steps += steps;
-    last->is_costly = steps > COSTLY_MASK_STEPS;
+    last->recent_steps = MAX(steps, last->recent_steps - last->recent_steps / 4);
+    last->is_costly = last->recent_steps > COSTLY_MASK_STEPS;
     last->round = turns->lanes[last->is_costly].round;
 }
 

@@ -1,6 +1,6 @@
 /* Bounds the work that one step spends on masks, so that costly grammars slow only each other.
  *
- * Sequences that decode are in one of two lanes, by the cost of their last mask, and each lane has
+ * Sequences that decode are in one of two lanes, by the cost of their last masks, and each lane has
  * a budget for the step. Those that find it spent sit the step out. A lane's round lasts until none
  * is turned away, and nobody gets two masks in one round. */
 #pragma once
@@ -24,6 +24,7 @@ struct mask_turns {
 /* A sequence's last mask. */
 struct mask_turn {
     uint64_t round;
+    uint64_t recent_steps; /* a fading maximum, so that one cheap mask does not change its lane */
     bool is_costly;
 };
 

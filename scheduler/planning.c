@@ -56,8 +56,9 @@ static uint32_t add_what_fits(struct scheduler *scheduler, struct step_plan *pla
     uint32_t token_count = MIN(MIN(sequence_pending(sequence), most_tokens), room);
     if (token_count == 0) return 0;
     uint64_t steps_before = plan->mask_steps;
+    uint32_t words_before = plan->step.mask_word_count;
     step_plan_add(plan, &scheduler->cache, sequence, token_count);
-    if (sequence->matcher)
+    if (plan->step.mask_word_count > words_before)
         mask_turns_charge(&scheduler->mask_turns, &sequence->mask_turn,
                           plan->mask_steps - steps_before);
     return token_count;
@@ -141,13 +142,14 @@ static struct page_outlook survey_pages(const struct scheduler *scheduler)
 /* Finds what a waiting sequence can skip, and preempts the paused until the rest fits. False if it
  * must wait. What it needed at its last try spares it a look-up in each step until then. */
 static bool make_room_to_start(struct scheduler *scheduler, struct sequence *sequence,
-                               struct page_outlook *outlook, struct kv_match *match)
+                               uint32_t skippable, struct page_outlook *outlook,
+                               struct kv_match *match)
 {
     const struct kv_cache *cache = &scheduler->cache;
     if (outlook->promised + sequence->pages_to_start > kv_available_pages(cache) + outlook->paused)
         return false;
     for (;;) {
-        *match = kv_find(cache, sequence_prefix(sequence, sequence_skippable(sequence)));
+        *match = kv_find(cache, sequence_prefix(sequence, skippable));
         sequence->pages_to_start = pages_wanted(scheduler, sequence, match->busy_pages);
         uint64_t needed = outlook->promised + sequence->pages_to_start;
         if (needed <= kv_available_pages(cache) && kv_free_slots(cache) > 0) return true;
@@ -186,7 +188,7 @@ static void admit(struct scheduler *scheduler, struct step_plan *plan, struct se
                                sequence_pending(sequence) - defers_mask);
     uint32_t token_count = add_what_fits(scheduler, plan, sequence, most_tokens,
                                          kv_available_pages(&scheduler->cache));
-    CHECK(token_count > 0 || defers_mask);
+    CHECK(token_count > 0 || (defers_mask && match.blocks == 0));
     if (defers_mask) sequence->mask_turn = mask_turns_defer(&scheduler->mask_turns);
 }
 
@@ -213,12 +215,15 @@ static void plan_waiting(struct scheduler *scheduler, struct step_plan *plan)
     uint32_t blocks_to_skip = step_skip_limit(scheduler->limits.max_context) / SLUICE_PAGE_TOKENS;
     uint64_t mask_step_limit = plan->mask_steps + MASK_BUDGET_STEPS;
     for (struct kv_match match; sequence; sequence = next_candidate(scheduler, plan)) {
-        if (!make_room_to_start(scheduler, sequence, &outlook, &match) ||
+        bool defers_mask = sequence->matcher && plan->mask_steps >= mask_step_limit;
+        /* What is skipped counts against this step, so the sequence needs a row in it. */
+        uint32_t skippable = sequence_skippable(sequence);
+        if (defers_mask && skippable > 0) skippable--;
+        if (!make_room_to_start(scheduler, sequence, skippable, &outlook, &match) ||
             match.blocks > blocks_to_skip)
             return;
         blocks_to_skip -= match.blocks;
-        admit(scheduler, plan, sequence, match,
-              sequence->matcher && plan->mask_steps >= mask_step_limit);
+        admit(scheduler, plan, sequence, match, defers_mask);
         outlook.promised += pages_promised(scheduler, sequence);
     }
 }

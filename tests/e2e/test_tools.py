@@ -250,3 +250,9 @@ def test_a_constraint_that_is_not_enforced_is_refused_by_name(actor):
         assert error["param"] == field
         assert "uniqueItems" in error["message"]
     assert actor.chat(tools=tools, max_tokens=1)
+
+
+@pytest.mark.parametrize("schema", [{"const": {"a": [10**25 + 1]}}, {"enum": [1, 2**64 - 1]}])
+def test_a_constant_that_would_be_rounded_is_refused(server, schema):
+    error = refusal(server, "/v1/completions", {"prompt": "a", "json_schema": schema}).error
+    assert "64 bits" in error["message"]

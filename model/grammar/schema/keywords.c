@@ -57,11 +57,6 @@ static bool is_string(const json_t *value)
     return json_is_string(value);
 }
 
-static bool is_array(const json_t *value)
-{
-    return json_is_array(value);
-}
-
 static bool is_number(const json_t *value)
 {
     return json_is_number(value);
@@ -121,6 +116,20 @@ static bool is_boolean(const json_t *value)
     return json_is_boolean(value);
 }
 
+/* A larger real may be an integer that was rounded when it was read. */
+static bool is_exact(const json_t *value)
+{
+    FOR_EACH_MEMBER (value, cursor)
+        if (!is_exact(json_object_iter_value(cursor))) return false;
+    if (json_is_array(value)) return is_array_of(value, is_exact);
+    return fabs(json_real_value(value)) < 0x1p63;
+}
+
+static bool is_exact_array(const json_t *value)
+{
+    return is_array_of(value, is_exact);
+}
+
 static bool is_open_schema(const json_t *value)
 {
     return json_is_true(value) || (json_is_object(value) && !json_object_size(value));
@@ -139,8 +148,8 @@ static const struct keyword {
     const char *wanted;
 } keywords[] = {
     {"type", CONSTRAINT, is_types, "the name of a JSON type, or a list of them"},
-    {"enum", CONSTRAINT, is_array, "an array"},
-    {"const", CONSTRAINT, is_anything, "a value"},
+    {"enum", CONSTRAINT, is_exact_array, "an array, with numbers that fit 64 bits"},
+    {"const", CONSTRAINT, is_exact, "a value whose numbers fit 64 bits"},
     {"properties", CONSTRAINT, is_schema_map, "an object of schemas"},
     {"required", CONSTRAINT, is_strings, "an array of strings"},
     {"additionalProperties", CONSTRAINT, is_schema, "a schema"},

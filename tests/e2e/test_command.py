@@ -59,9 +59,10 @@ def test_the_manual_has_every_option_with_its_default(binary):
 def test_start_up_names_the_device_the_cache_and_the_address(binary, tiny_llama):
     variables = {"SLUICE_THREADS": "1", "SLUICE_MAX_MODEL_LEN": "1k", "SLUICE_DEVICE": "cpu"}
     with serve(binary, tiny_llama, "--host=localhost", env=variables) as server:
-        _, device, cache, _, address = server.log().splitlines()
+        _, device, cache, _, replies, address = server.log().splitlines()
     assert re.fullmatch(r"device: CPU, .+, 1 threads?", device)
     assert re.match(r"cache: [\d.]+ MiB for \d+ tokens; context 1000 tokens", cache)
+    assert replies.startswith("replies: text")
     assert address == f"listening on {server.url}"
 
 

@@ -35,11 +35,10 @@ struct sequence {
     const struct logit_bias *early_biases;
     uint32_t early_bias_count;
     struct matcher *matcher; /* NULL with no grammar; it has followed the reply in `tokens` */
-    bool is_stuck;           /* its matcher had no mask, so its next token is to be dropped */
     struct mask_turn mask_turn;
 
-    uint32_t length;  /* of `tokens` */
     uint32_t *tokens; /* the prompt, then the reply */
+    uint32_t length;  /* of `tokens` */
 
     /* These count what was planned, whether or not its step has ended. */
     uint32_t computed;       /* positions in its pages; back to 0 when it loses them */
@@ -54,6 +53,7 @@ struct sequence {
     uint32_t slot;       /* in the two states that have one */
     bool is_new_in_slot; /* until its first step there */
     bool has_started;
+    bool is_stuck; /* its matcher had no mask, so its next token is to be dropped */
     enum cache_use cache_use;
     uint32_t cached_tokens;  /* that it skipped when it first started */
     uint32_t pages_to_start; /* while it waits: as last worked out, or 0 */

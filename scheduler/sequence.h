@@ -31,14 +31,14 @@ struct sequence {
     uint64_t first_step_ns; /* kept by the engine: the scheduler has no clock */
     /* Its own copy, with the stop tokens sorted and distinct. `prompt` is `tokens`. */
     struct generation request;
+    struct matcher *matcher; /* NULL with no grammar; it has followed the reply in `tokens` */
+    struct mask_turn mask_turn;
     /* The request's biases, with the stop tokens banned: in force until min_tokens. */
     const struct logit_bias *early_biases;
     uint32_t early_bias_count;
-    struct matcher *matcher; /* NULL with no grammar; it has followed the reply in `tokens` */
-    struct mask_turn mask_turn;
 
-    uint32_t *tokens; /* the prompt, then the reply */
     uint32_t length;  /* of `tokens` */
+    uint32_t *tokens; /* the prompt, then the reply */
 
     /* These count what was planned, whether or not its step has ended. */
     uint32_t computed;       /* positions in its pages; back to 0 when it loses them */

@@ -38,6 +38,24 @@ static void fail_with_message(struct transcript *transcript, const char *cause, 
     json_decref(root);
 }
 
+/* jansson refuses NUL in a key, where logprobs name their tokens. No figure depends on those. */
+static json_t *parse_chunk(struct text data)
+{
+    static const char NUL[] = "\\u0000";
+    json_error_t fault;
+    json_t *chunk = json_loadb(data.data, data.length, JSON_ALLOW_NUL, &fault);
+    if (chunk || json_error_code(&fault) != json_error_null_byte_in_key) return chunk;
+    struct buffer copy = {0};
+    buffer_append_text(&copy, data);
+    if (copy.failed) return NULL;
+    char *at = copy.data, *end = copy.data + copy.length;
+    while ((at = memmem(at, end - at, NUL, strlen(NUL))))
+        at[strlen(NUL) - 1] = '1';
+    chunk = json_loadb(copy.data, copy.length, 0, NULL);
+    buffer_free(&copy);
+    return chunk;
+}
+
 static bool read_count(const json_t *object, const char *key, uint64_t *count)
 {
     double number = number_in(object, key);
@@ -98,7 +116,7 @@ static void read_event(struct transcript *transcript, struct text data, uint64_t
         transcript->has_done = true;
         return;
     }
-    json_t *chunk = json_loadb(data.data, data.length, JSON_ALLOW_NUL, NULL);
+    json_t *chunk = parse_chunk(data);
     const json_t *error = json_object_get(chunk, "error");
     if (!json_is_object(chunk))
         fail(transcript, "an event is not a JSON object", data);

@@ -83,6 +83,12 @@ def test_every_proper_spelling_of_a_stream_is_read(bench, script):
         assert bench(mock)["total_output_tokens"] == 3
 
 
+def test_logprobs_may_name_a_token_that_is_nul(bench):
+    choice = {"text": "a", "finish_reason": "stop", "logprobs": {"top_logprobs": [{"\0": -1.0}]}}
+    with mock_llm(streamed(event({"choices": [choice]}), DONE)) as mock:
+        assert bench(mock)["failures"] == {}
+
+
 def test_a_request_on_a_connection_that_was_just_closed_is_resent_once(bench):
     async def script(call):
         await (raw(b"") if call.number in (1, 3, 4) else one_token)(call)

@@ -25,11 +25,6 @@ static void set(struct rewriting *job, json_t *object, const char *key, json_t *
     job->failed |= json_object_set_new(object, key, value) != 0;
 }
 
-static json_t *string_of(struct text text)
-{
-    return json_stringn_nocheck(text.data, text.length);
-}
-
 /* Adds a message to the output, and returns it borrowed. */
 static json_t *emit(struct rewriting *job, const char *role, json_t *content)
 {
@@ -47,7 +42,7 @@ bool template_message_extend(json_t *message, struct text text)
     buffer_append_text(&joined, member_text(message, "content"));
     buffer_append_text(&joined, text);
     bool ok = !joined.failed &&
-              json_object_set_new(message, "content", string_of(buffer_text(&joined))) == 0;
+              json_object_set_new(message, "content", json_of_text(buffer_text(&joined))) == 0;
     buffer_free(&joined);
     return ok;
 }
@@ -63,7 +58,7 @@ static void hold(struct rewriting *job, struct text text)
 static json_t *take_held(struct rewriting *job)
 {
     buffer_remove_front(&job->held, MIN(job->held.length, strlen(PARAGRAPH_BREAK)));
-    json_t *content = string_of(buffer_text(&job->held));
+    json_t *content = json_of_text(buffer_text(&job->held));
     job->held.length = 0;
     return content;
 }
@@ -96,7 +91,7 @@ static json_t *call_id(const struct rewriting *job, json_t *id)
 {
     struct text text = json_text(id);
     if (!(job->quirks & QUIRK_SHORT_CALL_IDS) || text.length == SHORT_ID_LENGTH)
-        return string_of(text);
+        return json_of_text(text);
     char digits[sizeof(uint64_t) * 2 + 1];
     snprintf(digits, sizeof digits, "%016" PRIx64, XXH3_64bits(text.data, text.length));
     return json_stringn(digits, SHORT_ID_LENGTH);
@@ -105,12 +100,12 @@ static json_t *call_id(const struct rewriting *job, json_t *id)
 static json_t *arguments_of(const struct rewriting *job, const json_t *call)
 {
     struct text text = call_arguments(call);
-    if (job->quirks & QUIRK_ARGUMENTS_AS_TEXT) return string_of(text);
+    if (job->quirks & QUIRK_ARGUMENTS_AS_TEXT) return json_of_text(text);
     json_t *parsed = json_parse(text, &(json_error_t){0});
     if (json_is_object(parsed)) return parsed;
     json_decref(parsed);
-    if (job->quirks & QUIRK_BAD_ARGUMENTS_AS_TEXT) return string_of(text);
-    return json_pack("{so}", "arguments", string_of(text));
+    if (job->quirks & QUIRK_BAD_ARGUMENTS_AS_TEXT) return json_of_text(text);
+    return json_pack("{so}", "arguments", json_of_text(text));
 }
 
 static void add_calls(struct rewriting *job, json_t *message, const json_t *calls, size_t start,
@@ -119,10 +114,11 @@ static void add_calls(struct rewriting *job, json_t *message, const json_t *call
     json_t *list = json_array();
     for (size_t i = start; i < end; i++) {
         const json_t *call = json_array_get(calls, i);
-        json_t *rewritten = json_pack(
-            "{so ss s{so so}}", "id", call_id(job, json_object_get(call, "id")), "type", "function",
-            "function", "name", string_of(member_text(json_object_get(call, "function"), "name")),
-            "arguments", arguments_of(job, call));
+        json_t *rewritten =
+            json_pack("{so ss s{so so}}", "id", call_id(job, json_object_get(call, "id")), "type",
+                      "function", "function", "name",
+                      json_of_text(member_text(json_object_get(call, "function"), "name")),
+                      "arguments", arguments_of(job, call));
         job->failed |= json_array_append_new(list, rewritten) != 0;
     }
     set(job, message, "tool_calls", list);

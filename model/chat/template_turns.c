@@ -9,7 +9,7 @@
 /* Frees `text`. */
 static bool set_text(json_t *message, const char *key, struct buffer *text)
 {
-    json_t *string = json_stringn_nocheck(buffer_text(text).data, text->length);
+    json_t *string = json_of_text(buffer_text(text));
     bool ok = json_object_set_new(message, key, string) == 0 && !text->failed;
     buffer_free(text);
     return ok;

@@ -33,12 +33,11 @@ static bool read_schema(struct answer_format *format, const char *name, const js
                         struct refusal *refusal)
 {
     if (!asks_for_something(given) && !json_is_object(given)) return true;
-    json_t *schema = json_incref((json_t *)given);
-    if (json_is_string(given)) {
-        json_decref(schema);
-        if (!fields_parse(json_text(given), &schema, refusal))
-            return REFUSE(refusal, name, "the string in %s is not a JSON object", name);
-    }
+    json_t *schema;
+    if (!json_is_string(given))
+        schema = json_incref((json_t *)given);
+    else if (!fields_parse(json_text(given), &schema, refusal))
+        return REFUSE(refusal, name, "the string in %s is not a JSON object", name);
     return adopt_described(format, name, json_pack("{so}", "schema", schema), refusal);
 }
 

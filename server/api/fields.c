@@ -3,9 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/utf8.h"
-
 #include "base/json_parse.h"
+#include "base/utf8.h"
 
 enum {
     MAX_TREE_BYTES = 128 << 20, /* room for over two million token ids */
@@ -177,9 +176,4 @@ bool share_member(json_t *object, const char *key, const json_t *value, struct r
 bool add_item(json_t *list, json_t *value, struct refusal *refusal)
 {
     return json_array_append_new(list, value) == 0 || REFUSE_NO_MEMORY(refusal);
-}
-
-json_t *json_of_text(struct text text)
-{
-    return json_stringn_nocheck(text.data, text.length);
 }

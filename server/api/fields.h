@@ -47,5 +47,3 @@ MUST_USE bool put_member(json_t *object, const char *key, json_t *value, struct 
 MUST_USE bool share_member(json_t *object, const char *key, const json_t *value,
                            struct refusal *refusal);
 MUST_USE bool add_item(json_t *list, json_t *value, struct refusal *refusal);
-/* `text` must be valid UTF-8. */
-json_t *json_of_text(struct text text);

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/json_text.h"
 #include "base/utf8.h"
 
 #define LOGPROB_OF_IMPOSSIBLE (-9999.0)
@@ -15,7 +16,7 @@ static int append_dumped(const char *data, size_t length, void *out)
 
 static void write_valid_string(struct buffer *out, struct text text)
 {
-    json_t *string = json_stringn_nocheck(text.data, text.length);
+    json_t *string = json_of_text(text);
     if (!string || json_dump_callback(string, append_dumped, out, JSON_ENCODE_ANY) != 0)
         out->failed = true;
     json_decref(string);
@@ -93,7 +94,7 @@ json_t *json_spelled(const json_t *value)
 {
     struct buffer text = {0};
     write_json_value(&text, value);
-    json_t *string = text.failed ? NULL : json_stringn_nocheck(text.data, text.length);
+    json_t *string = text.failed ? NULL : json_of_text(buffer_text(&text));
     buffer_free(&text);
     return string;
 }

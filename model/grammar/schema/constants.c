@@ -90,7 +90,7 @@ bool choice_constants(struct reader *reader, uint32_t choice, struct buffer *val
 bool choice_accepts_name(struct reader *reader, uint32_t choice, struct text name)
 {
     if (choice == CHOICE_ANYTHING) return true;
-    json_t *string = json_stringn_nocheck(name.data, name.length);
+    json_t *string = json_of_text(name);
     if (!string) reader->work->lacks_memory = true;
     bool accepts = choice_accepts(reader, choice, string);
     json_decref(string);

@@ -113,7 +113,7 @@ static void draw_set(const struct drawing *drawing, const struct container *set,
 /* All but the opening quote. */
 static uint32_t then_name(const struct drawing *drawing, uint32_t from, struct text name)
 {
-    json_t *string = json_stringn_nocheck(name.data, name.length);
+    json_t *string = json_of_text(name);
     char *quoted = json_dumps(string, JSON_ENCODE_ANY);
     if (quoted)
         from = then_text(drawing, from, quoted + 1);

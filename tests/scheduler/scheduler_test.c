@@ -122,6 +122,33 @@ static void a_round_of_masks_does_not_wait_for_one_that_left(void **state)
     finish(&simulation);
 }
 
+/* The cache has all of the prompt but its last token, which is the one that has to wait. */
+static void a_sequence_whose_first_mask_must_wait_skips_in_the_step_that_admits_it(void **state)
+{
+    (void)state;
+    struct simulation simulation;
+    struct client clients[2];
+    simulation_init(&simulation, (struct scheduler_limits){4, 8 * PAGE, 400, 100, ALL_FULL, true},
+                    1);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        client_init(&clients[i], 0, 2 * PAGE + 1, 3);
+        client_constrain(&clients[i], UINT32_MAX);
+        clients[i].grammar.steps_per_mask = MASK_BUDGET_STEPS;
+        simulation_add(&simulation, &clients[i]);
+    }
+    const struct step *step = simulation_step(&simulation);
+    assert_int_equal(step->mask_word_count, FAKE_MASK_WORDS);
+    assert_int_equal(step->sequence_count, 2);
+    assert_non_null(step->sequences[1].skipped_tokens);
+    assert_int_equal(step->sequences[1].position, PAGE);
+    assert_int_equal(step->sequences[1].token_count, PAGE);
+    while ((step = simulation_step(&simulation)))
+        for (uint32_t i = 0; i < step->sequence_count; i++)
+            assert_null(step->sequences[i].skipped_tokens);
+    assert_int_equal(clients[1].finish, FINISH_LENGTH);
+    simulation_release(&simulation);
+}
+
 static void a_stuck_grammar_ends_its_sequence_alone_after_all_that_came_before(void **state)
 {
     (void)state;
@@ -418,6 +445,7 @@ int main(void)
         cmocka_unit_test(a_grammar_gets_a_token_every_step_and_steps_overlap_again_after_it),
         cmocka_unit_test(costly_masks_take_turns_and_others_get_a_token_every_step),
         cmocka_unit_test(a_round_of_masks_does_not_wait_for_one_that_left),
+        cmocka_unit_test(a_sequence_whose_first_mask_must_wait_skips_in_the_step_that_admits_it),
         cmocka_unit_test(a_stuck_grammar_ends_its_sequence_alone_after_all_that_came_before),
         cmocka_unit_test(a_cancelled_sequence_frees_its_pages_at_once),
         cmocka_unit_test(a_paused_sequence_keeps_its_slot_until_another_needs_it),

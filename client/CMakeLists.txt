@@ -16,5 +16,5 @@ add_library(sluice_client STATIC
   target.c
   transcript.c
   workload.c)
-target_link_libraries(sluice_client PUBLIC sluice_json_parse PkgConfig::LIBUV
+target_link_libraries(sluice_client PUBLIC sluice_json PkgConfig::LIBUV
                       PRIVATE llhttp::llhttp PkgConfig::CURL)

@@ -2,9 +2,7 @@
  * would hide from the model, such as anyOf, const and $ref, is written in the same manner. */
 #include "model/chat/harmony_tools.h"
 
-#include <float.h>
-#include <stdlib.h>
-
+#include "base/json_print.h"
 #include "model/chat/json_parts.h"
 #include "model/chat/schema_references.h"
 
@@ -59,20 +57,9 @@ static void put_description_lines(struct writer *writer, struct text description
     }
 }
 
-/* With the fewest digits that keep its numbers, so that 0.1 is not 0.10000000000000001. */
 static void put_json(struct writer *writer, const json_t *value)
 {
-    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        char *text =
-            json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        json_t *read_back = text ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
-        bool is_exact = text && (digits == DBL_DECIMAL_DIG || json_equal(value, read_back));
-        if (is_exact) put(writer, text);
-        json_decref(read_back);
-        free(text);
-        if (is_exact) return;
-    }
-    writer->out->failed = true;
+    json_print(writer->out, value, JSON_COMPACT);
 }
 
 /* `is_of_property` says that the schema is a property, or one of a property's variants. */

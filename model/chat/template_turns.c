@@ -1,8 +1,7 @@
 #include "model/chat/template_turns.h"
 
-#include <stdlib.h>
-
 #include "base/buffer.h"
+#include "base/json_print.h"
 #include "model/chat/json_parts.h"
 #include "model/chat/template_messages.h"
 
@@ -19,14 +18,11 @@ static bool set_text(json_t *message, const char *key, struct buffer *text)
 static void write_call(struct buffer *content, const json_t *call)
 {
     const json_t *name = json_object_get(json_object_get(call, "function"), "name");
-    char *quoted_name = json_dumps(name, JSON_ENCODE_ANY);
-    content->failed |= !quoted_name;
-    if (!quoted_name) return;
-    buffer_printf(content, "%s{\"name\": %s, \"parameters\": ", content->length > 0 ? "\n" : "",
-                  quoted_name);
+    buffer_printf(content, "%s{\"name\": ", content->length > 0 ? "\n" : "");
+    json_print(content, name, 0);
+    buffer_append_text(content, text_of(", \"parameters\": "));
     buffer_append_text(content, call_arguments(call));
     buffer_append_text(content, text_of("}"));
-    free(quoted_name);
 }
 
 static bool move_calls_to_content(json_t *message)

@@ -3,22 +3,17 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/json_print.h"
 #include "base/json_text.h"
 #include "base/utf8.h"
 
 #define LOGPROB_OF_IMPOSSIBLE (-9999.0)
 
-static int append_dumped(const char *data, size_t length, void *out)
-{
-    buffer_append(out, data, length);
-    return 0;
-}
-
 static void write_valid_string(struct buffer *out, struct text text)
 {
     json_t *string = json_of_text(text);
-    if (!string || json_dump_callback(string, append_dumped, out, JSON_ENCODE_ANY) != 0)
-        out->failed = true;
+    if (string) json_print(out, string, 0);
+    out->failed |= !string;
     json_decref(string);
 }
 
@@ -70,24 +65,9 @@ void write_json_logprob(struct buffer *out, float logprob)
     buffer_append(out, digits, snprintf(digits, sizeof digits, "%.*g", FLT_DECIMAL_DIG, value));
 }
 
-static void dump(struct buffer *out, const json_t *value, int digits)
-{
-    size_t flags = JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits);
-    if (json_dump_callback(value, append_dumped, out, flags) != 0) out->failed = true;
-}
-
 void write_json_value(struct buffer *out, const json_t *value)
 {
-    size_t start = out->length;
-    dump(out, value, DBL_DIG);
-    if (out->failed) return;
-    json_t *read_back =
-        json_loadb(out->data + start, out->length - start, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    if (!json_equal(read_back, value)) {
-        out->length = start;
-        dump(out, value, DBL_DECIMAL_DIG);
-    }
-    json_decref(read_back);
+    json_print(out, value, JSON_COMPACT);
 }
 
 json_t *json_spelled(const json_t *value)

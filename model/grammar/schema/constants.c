@@ -1,8 +1,8 @@
 #include "model/grammar/schema/constants.h"
 
-#include <float.h>
 #include <math.h>
 
+#include "base/json_print.h"
 #include "model/grammar/schema/strings.h"
 
 /* Unlike json_equal(), it takes 1 for 1.0 and pays for its time. */
@@ -173,28 +173,11 @@ static bool term_fits(struct reader *reader, uint32_t term, const json_t *value)
     return !json_is_object(value) || object_fits(reader, term, value);
 }
 
-/* With no more digits than it takes to read the value back, so 0.1 stays 0.1. */
-static char *spell(struct work *work, const json_t *value)
-{
-    for (int digits = DBL_DIG;; digits++) {
-        char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        if (!text) work->lacks_memory = true;
-        if (!text || !work_spend(work, 32 + 2 * strlen(text)) || json_is_string(value) ||
-            digits == DBL_DECIMAL_DIG)
-            return text;
-        json_t *read = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-        bool is_exact = json_equal(read, value);
-        json_decref(read);
-        if (is_exact) return text;
-        free(text);
-    }
-}
-
 /* Texts share the nodes of their common start, so that a long list is still one item. */
 static void add_shared_text(struct grammar_builder *builder, struct interner *steps, uint32_t node,
-                            const char *text)
+                            struct text text)
 {
-    for (const char *at = text; *at; at++) {
+    for (const char *at = text.data; at < text.data + text.length; at++) {
         uint32_t byte = (uint8_t)*at, key[] = {node, byte};
         uint32_t id = interner_add(steps, key, sizeof key, &builder->work);
         if (id == NO_ID) return;
@@ -202,12 +185,23 @@ static void add_shared_text(struct grammar_builder *builder, struct interner *st
         if (*next == NO_ID) {
             *next = graph_then_text(builder, node, (struct text){at, 1});
             /* The costliest mask of a long list of strings can then serve wherever it comes. */
-            if (at == text && byte == '"')
+            if (at == text.data && byte == '"')
                 graph_add_edge(builder, *next, (struct edge){.kind = EDGE_QUOTED});
         }
         node = *next;
     }
     graph_add_empty(builder, node, NODE_RETURN);
+}
+
+static bool add_constant(struct reader *reader, const json_t *value, uint32_t start)
+{
+    struct buffer text = {0};
+    json_print(&text, value, 0);
+    reader->work->lacks_memory |= text.failed;
+    bool is_spelled = work_spend(reader->work, 32 + 2 * text.length);
+    if (is_spelled) add_shared_text(reader->builder, &reader->spelled, start, buffer_text(&text));
+    buffer_free(&text);
+    return is_spelled;
 }
 
 bool add_constants(struct reader *reader, uint32_t term, const struct buffer *values,
@@ -216,10 +210,7 @@ bool add_constants(struct reader *reader, uint32_t term, const struct buffer *va
     bool has_values = false;
     for (uint32_t i = 0; i < ELEMENT_COUNT(json_t *, *values) && !reader_failed(reader); i++) {
         const json_t *value = ELEMENTS(const json_t *, *values)[i];
-        char *text = term_fits(reader, term, value) ? spell(reader->work, value) : NULL;
-        if (text) add_shared_text(reader->builder, &reader->spelled, start, text);
-        has_values |= text != NULL;
-        free(text);
+        has_values |= term_fits(reader, term, value) && add_constant(reader, value, start);
     }
     return has_values;
 }

@@ -46,3 +46,15 @@ json_t *json_parse(struct text text, json_error_t *fault)
     buffer_free(&widened);
     return root;
 }
+
+json_t *json_parse_first(struct text text, json_error_t *fault)
+{
+    size_t flags = FLAGS | JSON_DISABLE_EOF_CHECK;
+    json_t *value = json_loadb(text.data, text.length, flags, fault);
+    if (value || json_error_code(fault) != json_error_numeric_overflow) return value;
+    /* Only to find its end: widening all that follows each value would take quadratic time. */
+    value = json_loadb(text.data, text.length, flags | JSON_DECODE_INT_AS_REAL, fault);
+    if (!value) return NULL;
+    json_decref(value);
+    return json_parse((struct text){text.data, (size_t)fault->position}, &(json_error_t){0});
+}

@@ -98,20 +98,6 @@ static size_t line_at(struct text file, size_t position)
     return line;
 }
 
-/* Parses the value that `text` starts with. `fault->position` is then its length. */
-static json_t *parse_first(struct text text, json_error_t *fault)
-{
-    enum { FLAGS = JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL };
-    json_t *value = json_loadb(text.data, text.length, FLAGS, fault);
-    if (value || json_error_code(fault) != json_error_numeric_overflow) return value;
-    /* json_parse() takes huge integers, but must be told where the value ends. */
-    value = json_loadb(text.data, text.length, FLAGS | JSON_DECODE_INT_AS_REAL, fault);
-    if (!value) return NULL;
-    json_decref(value);
-    json_error_t unused;
-    return json_parse((struct text){text.data, (size_t)fault->position}, &unused);
-}
-
 /* Moves `*position` past the object there. */
 static bool read_object(struct reader *reader, struct text file, size_t *position,
                         struct error *error)
@@ -120,7 +106,8 @@ static bool read_object(struct reader *reader, struct text file, size_t *positio
     if (file.data[start] != '{')
         return FAIL(error, "line %zu: a JSON object should start here", line_at(file, start));
     json_error_t fault;
-    json_t *record = parse_first((struct text){file.data + start, file.length - start}, &fault);
+    json_t *record =
+        json_parse_first((struct text){file.data + start, file.length - start}, &fault);
     if (!record)
         return FAIL(error, "line %zu: not valid JSON: %s",
                     line_at(file, start) + (size_t)MAX(fault.line, 1) - 1, fault.text);

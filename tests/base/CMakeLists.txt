@@ -1,4 +1,5 @@
 sluice_test(buffer_test sluice_base)
 sluice_test(error_test sluice_base)
+sluice_test(json_parse_test sluice_json)
 sluice_test(json_print_test sluice_json)
 sluice_test(resources_test sluice_base sluice_test_files)

@@ -39,6 +39,13 @@ void utf8_decode(struct utf8_decoder *decoder, struct text bytes, struct buffer 
     }
 }
 
+void utf8_append_repaired(struct buffer *out, struct text bytes)
+{
+    struct utf8_decoder decoder = {0};
+    utf8_decode(&decoder, bytes, out);
+    utf8_finish(&decoder, out);
+}
+
 bool utf8_is_valid(struct text bytes)
 {
     for (size_t start = 0; start < bytes.length;) {

@@ -31,6 +31,8 @@ struct utf8_decoder {
 void utf8_decode(struct utf8_decoder *decoder, struct text bytes, struct buffer *out);
 /* Appends U+FFFD if a character was left unfinished. */
 void utf8_finish(struct utf8_decoder *decoder, struct buffer *out);
+/* Both at once, for bytes that are all there. */
+void utf8_append_repaired(struct buffer *out, struct text bytes);
 
 bool utf8_is_valid(struct text bytes);
 /* `text` must be valid. */

@@ -22,11 +22,9 @@ static inline json_t *number_or_null(double number)
 /* What is not UTF-8 becomes U+FFFD. NULL if memory ran out. */
 static inline json_t *string_of(struct text bytes)
 {
-    struct utf8_decoder decoder = {0};
     struct buffer valid = {0};
-    utf8_decode(&decoder, bytes, &valid);
-    utf8_finish(&decoder, &valid);
-    json_t *string = valid.failed ? NULL : json_stringn(buffer_text(&valid).data, valid.length);
+    utf8_append_repaired(&valid, bytes);
+    json_t *string = valid.failed ? NULL : json_of_text(buffer_text(&valid));
     buffer_free(&valid);
     return string;
 }

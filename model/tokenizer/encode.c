@@ -1,8 +1,8 @@
 /* Text goes through: added tokens, the normalizer, added tokens again, the pre-tokenizer and BPE.
  */
+#include "base/utf8.h"
 #include "model/tokenizer/pipeline.h"
 #include "model/tokenizer/tokenizer.h"
-#include "model/tokenizer/unicode.h"
 
 /* Offsets in a word are 32 bits wide, and Metaspace can make a text four times as long. */
 enum { TEXT_BYTES_MAX = 1 << 29 };
@@ -89,7 +89,7 @@ static bool normalize_and_encode(struct encoding *encoding, struct text text)
 static bool encode(const struct tokenizer *tokenizer, struct text text,
                    const struct marked_text *marked, struct buffer *ids, struct error *error)
 {
-    if (!unicode_is_valid(text)) return FAIL(error, "the text is not valid UTF-8");
+    if (!utf8_is_valid(text)) return FAIL(error, "the text is not valid UTF-8");
     if (text.length == 0) return true;
     struct encoding encoding = {
         .tokenizer = tokenizer, .marked = marked, .ids = ids, .error = error};

@@ -25,13 +25,6 @@ static const struct code_range *find_range(const struct code_range *ranges, size
     return bsearch(&code, ranges, count, sizeof *ranges, compare_code_to_range);
 }
 
-bool unicode_is_valid(struct text text)
-{
-    for (size_t at = 0; at < text.length;)
-        if (unicode_next(text, &at) < 0) return false;
-    return true;
-}
-
 static bool is_space(int32_t code)
 {
     utf8proc_category_t category = utf8proc_category(code);

@@ -20,9 +20,6 @@ static inline int32_t unicode_next(struct text text, size_t *offset)
     return code;
 }
 
-/* Takes any bytes. */
-bool unicode_is_valid(struct text text);
-
 /* The offset of the first character from `offset` on that is not white space. */
 size_t unicode_skip_spaces(struct text text, size_t offset);
 struct text unicode_trim_end(struct text text);

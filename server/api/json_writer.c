@@ -23,10 +23,8 @@ void write_json_string(struct buffer *out, struct text text)
         write_valid_string(out, text);
         return;
     }
-    struct utf8_decoder decoder = {0};
     struct buffer valid = {0};
-    utf8_decode(&decoder, text, &valid);
-    utf8_finish(&decoder, &valid);
+    utf8_append_repaired(&valid, text);
     write_valid_string(out, buffer_text(&valid));
     out->failed |= valid.failed;
     buffer_free(&valid);

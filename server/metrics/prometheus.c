@@ -26,10 +26,8 @@ void histogram_observe(struct histogram *histogram, double value)
 
 void prometheus_write_label(struct buffer *out, const char *name, struct text value)
 {
-    struct utf8_decoder decoder = {0};
     struct buffer valid = {0};
-    utf8_decode(&decoder, value, &valid);
-    utf8_finish(&decoder, &valid);
+    utf8_append_repaired(&valid, value);
     buffer_printf(out, "%s=\"", name);
     for (size_t i = 0; i < valid.length; i++) {
         char byte = valid.data[i];

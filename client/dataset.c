@@ -29,8 +29,8 @@ static bool add_prompt(struct reader *reader, json_t *prompt, json_int_t max_tok
 
 static json_t *either(const json_t *object, const char *key, const char *other_key)
 {
-    json_t *value = json_object_get(object, key);
-    return value && !json_is_null(value) ? value : json_object_get(object, other_key);
+    json_t *value = field(object, key);
+    return value ? value : field(object, other_key);
 }
 
 static bool is_user_turn(const json_t *turn)
@@ -82,8 +82,7 @@ static bool read_record(struct reader *reader, const json_t *record, struct erro
         return FAIL(error, "no \"prompt\", \"messages\" or \"conversations\" with anything in it");
 
     const json_t *length = either(record, "output_tokens", "max_tokens");
-    if (!length || json_is_null(length))
-        return add_prompt(reader, prompt, reader->options->custom_output_length, error);
+    if (!length) return add_prompt(reader, prompt, reader->options->custom_output_length, error);
     double count = json_number_value(length); /* pandas writes 12.0 in a column that has gaps */
     if (!(count >= 1 && count <= INT32_MAX && count == floor(count)))
         return FAIL(error, "\"output_tokens\" or \"max_tokens\" must be a whole number above 0");

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <math.h>
 
-#include "base/json_text.h"
+#include "base/json_fields.h"
 #include "base/utf8.h"
 
 /* NaN unless `object` has a number under `key`. */

@@ -201,7 +201,7 @@ static void write_row(const json_t *result, unsigned colour, FILE *file)
     write_text(result_name(result), file);
     if (json_is_true(json_object_get(result, "interrupted"))) fputs(" (interrupted)", file);
     fputs("<td>", file);
-    write_text(json_text(json_object_get(result, "model_id")), file);
+    write_text(field_text(result, "model_id"), file);
     for (size_t i = 0; i < COUNT_OF(COLUMNS); i++) {
         double figure = number_in(result, COLUMNS[i].key);
         if (isnan(figure))

@@ -65,7 +65,7 @@ static void print_heading(const json_t *result, FILE *file)
 {
     print_masked(result_name(result), 0, file);
     fputs(", ", file);
-    print_masked(json_text(json_object_get(result, "model_id")), 0, file);
+    print_masked(field_text(result, "model_id"), 0, file);
     double clients = number_in(result, "max_concurrency"), rate = number_in(result, "request_rate");
     fprintf(file, ": %.0f requests", number_in(result, "num_prompts"));
     if (!isnan(clients)) fprintf(file, ", %.0f at a time", clients);
@@ -104,7 +104,7 @@ static void print_failures(json_t *failures, FILE *file)
     const json_t *entry;
     json_object_foreach(failures, cause, entry)
     {
-        struct text example = json_text(json_object_get(entry, "example"));
+        struct text example = field_text(entry, "example");
         fprintf(file, "%7.0f  %s%s", number_in(entry, "count"), cause, example.length ? ": " : "");
         print_masked(example, 0, file);
         fputc('\n', file);

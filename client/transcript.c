@@ -76,7 +76,7 @@ static void read_usage(struct transcript *transcript, const json_t *usage)
  * unless it is there to give a role or a finish reason. */
 static bool read_choice(struct transcript *transcript, const json_t *choice)
 {
-    struct text reason = json_text(json_object_get(choice, "finish_reason"));
+    struct text reason = field_text(choice, "finish_reason");
     transcript->has_finish_reason |= reason.length > 0;
     if (text_equal(reason, text_of("error")) || text_equal(reason, text_of("abort")))
         fail(transcript, "the server gave the request up", reason);
@@ -117,11 +117,9 @@ static void read_event(struct transcript *transcript, struct text data, uint64_t
         return;
     }
     json_t *chunk = parse_chunk(data);
-    const json_t *error = json_object_get(chunk, "error");
     if (!json_is_object(chunk))
         fail(transcript, "an event is not a JSON object", data);
-    else if ((error && !json_is_null(error)) ||
-             text_equal(json_text(json_object_get(chunk, "object")), text_of("error")))
+    else if (field(chunk, "error") || field_is(chunk, "object", "error"))
         fail_with_message(transcript, "error in the stream", data);
     else
         read_chunk(transcript, chunk, now_ns);

@@ -22,7 +22,7 @@ static bool check_plain_decoder(const json_t *settings, struct error *error)
     if (!is_causal || is_bidirectional)
         return FAIL(error, "bidirectional attention (%s) is not supported",
                     is_causal ? "use_bidirectional_attention" : "is_causal");
-    const json_t *overrides = config_value(settings, "per_layer_config");
+    const json_t *overrides = field(settings, "per_layer_config");
     return json_object_size(overrides) + json_array_size(overrides) == 0 ||
            FAIL(error, "per_layer_config is not supported");
 }
@@ -75,8 +75,8 @@ static bool read_clamped_swiglu(struct gating *gating, const json_t *settings, s
 
 static bool read_gating(struct gating *gating, const json_t *settings, struct error *error)
 {
-    if (config_value(settings, "swiglu_limit")) return read_clamped_swiglu(gating, settings, error);
-    const char *key = config_value(settings, "hidden_act") ? "hidden_act" : "hidden_activation";
+    if (field(settings, "swiglu_limit")) return read_clamped_swiglu(gating, settings, error);
+    const char *key = field(settings, "hidden_act") ? "hidden_act" : "hidden_activation";
     const char *name = "";
     if (!config_string(settings, key, &name, error)) return false;
     bool is_silu = strcmp(name, "silu") == 0 || strcmp(name, "swish") == 0;
@@ -88,7 +88,7 @@ static bool read_gating(struct gating *gating, const json_t *settings, struct er
 static bool read_quantisation(struct model_config *config, const json_t *settings,
                               struct error *error)
 {
-    const json_t *quantisation = config_value(settings, "quantization_config");
+    const json_t *quantisation = field(settings, "quantization_config");
     if (!quantisation) return true;
     const char *method = "no quant_method";
     if (!config_string(quantisation, "quant_method", &method, error)) return false;
@@ -145,7 +145,7 @@ static bool add_eos_token(struct model_config *config, double token, struct erro
 
 static bool read_eos_tokens(struct model_config *config, const json_t *root, struct error *error)
 {
-    const json_t *given = config_value(root, "eos_token_id");
+    const json_t *given = field(root, "eos_token_id");
     size_t count = json_is_array(given) ? json_array_size(given) : given != NULL;
     for (size_t i = 0; i < count; i++) {
         const json_t *token = json_is_array(given) ? json_array_get(given, i) : given;
@@ -172,7 +172,7 @@ static bool read_model_file(struct model_config *config, const json_t *file,
     const struct family *family;
     if (!settings_find_family(file, &family, error)) return false;
     *config = (struct model_config){.traits = family->traits, .stop_names = family->stop_names};
-    bool wants_eos = !generation_names_eos || config_value(file, "eos_token_id");
+    bool wants_eos = !generation_names_eos || field(file, "eos_token_id");
     json_t *settings = settings_create(file, family, error);
     bool ok = settings && read_model(config, settings, error) &&
               (!wants_eos || read_eos_tokens(config, settings, error));
@@ -186,7 +186,7 @@ bool config_read(struct model_config *config, const char *folder, struct error *
     if (!path_join(path, folder, "config.json", error)) return false;
     json_t *file = json_file_read(path, error), *generation = NULL;
     bool ok = file && read_generation_file(folder, generation_path, &generation, error);
-    bool generation_names_eos = config_value(generation, "eos_token_id") != NULL;
+    bool generation_names_eos = field(generation, "eos_token_id") != NULL;
     ok = ok &&
          (read_model_file(config, file, generation_names_eos, error) || FAIL_IN(error, "%s", path));
     ok =

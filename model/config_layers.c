@@ -44,7 +44,7 @@ bool config_read_windows(struct backend_shape *shape, const json_t *settings, st
     if (is_used &&
         !config_count(settings, "sliding_window", SLUICE_MAX_KEYS, &shape->window, error))
         return false;
-    const json_t *list = config_value(settings, "layer_types");
+    const json_t *list = field(settings, "layer_types");
     if (!(list ? read_listed_kinds(shape, list, error)
                : read_implied_kinds(shape, settings, error)))
         return false;
@@ -66,7 +66,7 @@ static bool choose_expert_layers(struct model_config *config, const json_t *sett
     for (uint32_t layer = 0; layer < shape->layer_count; layer++)
         config->layer_has_experts[layer] = shape->experts.count > 0 && (layer + 1) % step == 0;
 
-    const json_t *dense = config_value(settings, "mlp_only_layers");
+    const json_t *dense = field(settings, "mlp_only_layers");
     bool is_valid = !dense || json_is_array(dense);
     for (size_t i = 0; is_valid && i < json_array_size(dense); i++) {
         const json_t *entry = json_array_get(dense, i);

@@ -3,12 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-json_t *config_value(const json_t *object, const char *key)
-{
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
 bool config_is_whole(const json_t *value)
 {
     return json_is_number(value) && json_number_value(value) == floor(json_number_value(value));
@@ -17,7 +11,7 @@ bool config_is_whole(const json_t *value)
 static bool read_whole(const json_t *object, const char *key, uint32_t least, uint32_t most,
                        uint32_t *value, struct error *error)
 {
-    const json_t *given = config_value(object, key);
+    const json_t *given = field(object, key);
     if (!given) return true;
     double number = json_number_value(given);
     if (!config_is_whole(given) || number < least || number > most)
@@ -49,7 +43,7 @@ bool config_width(const json_t *object, const char *key, uint32_t most, uint32_t
 
 bool config_positive(const json_t *object, const char *key, double *value, struct error *error)
 {
-    const json_t *given = config_value(object, key);
+    const json_t *given = field(object, key);
     if (!given) return true;
     double number = json_number_value(given);
     if (number < FLT_MIN || number > FLT_MAX)
@@ -60,7 +54,7 @@ bool config_positive(const json_t *object, const char *key, double *value, struc
 
 bool config_flag(const json_t *object, const char *key, bool *value, struct error *error)
 {
-    const json_t *given = config_value(object, key);
+    const json_t *given = field(object, key);
     if (!given) return true;
     if (!json_is_boolean(given)) return FAIL(error, "%s must be true or false", key);
     *value = json_is_true(given);
@@ -69,7 +63,7 @@ bool config_flag(const json_t *object, const char *key, bool *value, struct erro
 
 bool config_string(const json_t *object, const char *key, const char **value, struct error *error)
 {
-    const json_t *given = config_value(object, key);
+    const json_t *given = field(object, key);
     if (!given) return true;
     if (!json_is_string(given)) return FAIL(error, "%s must be a string", key);
     *value = json_string_value(given);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/json_fields.h"
 #include "kernels/shape.h"
 
 /* Far above any real model, and low enough that no size overflows 64 bits. */
@@ -15,9 +16,6 @@ static inline const char *layer_kind_name(enum layer_kind kind)
 {
     return kind == LAYER_WINDOW ? "sliding_attention" : "full_attention";
 }
-
-/* NULL if the key is absent or null, or `object` is no object. */
-json_t *config_value(const json_t *object, const char *key);
 
 /* Also true of 16.0. */
 bool config_is_whole(const json_t *value);

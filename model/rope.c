@@ -40,7 +40,7 @@ static bool read_kind(struct rope *rope, json_t *parameters, struct error *error
 static bool read_required(const json_t *parameters, const char *key, double *value,
                           struct error *error)
 {
-    if (!config_value(parameters, key)) return FAIL(error, "the RoPE scaling has no %s", key);
+    if (!field(parameters, key)) return FAIL(error, "the RoPE scaling has no %s", key);
     return config_positive(parameters, key, value, error);
 }
 
@@ -48,7 +48,7 @@ static bool read_required(const json_t *parameters, const char *key, double *val
 static bool read_unless_zero(const json_t *parameters, const char *key, double *value,
                              struct error *error)
 {
-    const json_t *given = config_value(parameters, key);
+    const json_t *given = field(parameters, key);
     return (json_is_number(given) && json_number_value(given) == 0) ||
            config_positive(parameters, key, value, error);
 }
@@ -119,7 +119,7 @@ static bool read_by_layer_kind(struct rope ropes[LAYER_KIND_COUNT], const json_t
     json_t *window = json_object_get(by_kind, layer_kind_name(LAYER_WINDOW));
     if (json_object_size(by_kind) != (size_t)json_is_object(full) + json_is_object(window))
         return FAIL(error, "rope_parameters must hold an object for each layer type");
-    if (full && scaling && !config_value(scaling, "rope_type") && !config_value(scaling, "type"))
+    if (full && scaling && !field(scaling, "rope_type") && !field(scaling, "type"))
         return FAIL(error, "rope_scaling beside rope_parameters must name its rope_type");
     if (!config_positive(settings, "rope_local_base_freq", &ropes[LAYER_WINDOW].theta, error) ||
         !read_parameters(&ropes[LAYER_WINDOW], settings, window, error) ||
@@ -136,15 +136,15 @@ static bool read_by_layer_kind(struct rope ropes[LAYER_KIND_COUNT], const json_t
 bool rope_read(struct rope ropes[LAYER_KIND_COUNT], const json_t *settings, uint32_t context_length,
                struct error *error)
 {
-    json_t *scaling = config_value(settings, "rope_scaling");
-    json_t *parameters = config_value(settings, "rope_parameters");
+    json_t *scaling = field(settings, "rope_scaling");
+    json_t *parameters = field(settings, "rope_parameters");
     if ((scaling && !json_is_object(scaling)) || (parameters && !json_is_object(parameters)))
         return FAIL(error, "rope_scaling and rope_parameters must be objects");
     if (json_object_size(scaling) == 0) scaling = NULL;
 
     struct rope rope = {.scale = 1, .original_context = context_length};
     if (!config_positive(settings, "rope_theta", &rope.theta, error)) return false;
-    bool is_by_kind = config_value(settings, "rope_local_base_freq") != NULL;
+    bool is_by_kind = field(settings, "rope_local_base_freq") != NULL;
     if (!is_by_kind && !read_parameters(&rope, settings, scaling ? scaling : parameters, error))
         return false;
     ropes[LAYER_FULL] = ropes[LAYER_WINDOW] = rope;

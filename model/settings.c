@@ -18,7 +18,7 @@ static bool refuse_model_type(const char *type, struct error *error)
 
 static bool check_text_config(const json_t *file, const char *wanted, struct error *error)
 {
-    const json_t *text = config_value(file, "text_config");
+    const json_t *text = field(file, "text_config");
     if (text && !json_is_object(text)) return FAIL(error, "text_config must be an object");
     const char *type = wanted;
     if (!config_string(text, "model_type", &type, error)) return false;
@@ -38,7 +38,7 @@ bool settings_find_family(const json_t *file, const struct family **family, stru
     *family = found;
 
     /* Early checkpoints spell it LLaMA. */
-    const char *name = json_string_value(json_array_get(config_value(file, "architectures"), 0));
+    const char *name = json_string_value(json_array_get(field(file, "architectures"), 0));
     if (name && strcasecmp(name, found->architecture) != 0)
         return FAIL(error, "architecture \"%s\" is not supported (only %s)", name,
                     found->architecture);
@@ -78,7 +78,7 @@ static bool take_outer_values(json_t *settings, const json_t *file)
     static const char *const keys[] = {"tie_word_embeddings", "eos_token_id",
                                        "quantization_config"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        json_t *given = config_value(file, keys[i]);
+        json_t *given = field(file, keys[i]);
         if (given && json_object_set(settings, keys[i], given) != 0) return false;
     }
     return true;
@@ -88,8 +88,7 @@ json_t *settings_create(const json_t *file, const struct family *family, struct 
 {
     json_t *settings = json_loads(COMMON_DEFAULTS, 0, NULL);
     if (settings && add_all(settings, family->defaults)) {
-        take_given_values(settings,
-                          family->text_model_type ? config_value(file, "text_config") : file);
+        take_given_values(settings, family->text_model_type ? field(file, "text_config") : file);
         if (take_outer_values(settings, file) && add_all(settings, family->fixed)) return settings;
     }
     json_decref(settings);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/json_fields.h"
 #include "model/chat/harmony_prompt.h"
 #include "model/chat/harmony_tokens.h"
 #include "model/chat/template_files.h"
@@ -87,7 +88,7 @@ enum render_result chat_format_render(const struct chat_format *format,
 {
     const json_t *messages = conversation->messages;
     if (conversation->ending == PROMPT_CONTINUES_LAST_MESSAGE &&
-        json_object_get(json_array_get(messages, json_array_size(messages) - 1), "tool_calls")) {
+        json_object_get(last_item(messages), "tool_calls")) {
         error_set(error, "the last message cannot be continued, because it has tool calls");
         return RENDER_REFUSED;
     }

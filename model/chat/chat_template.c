@@ -1,7 +1,7 @@
 #include "model/chat/chat_template.h"
 
+#include "base/json_fields.h"
 #include "model/chat/jinja/characters.h"
-#include "model/chat/json_parts.h"
 #include "model/chat/template_messages.h"
 
 /* Put after the content that is to be continued, with a space that shows whether the template
@@ -65,7 +65,7 @@ static json_t *make_variables(const struct chat_template *template, unsigned qui
                               const struct conversation *conversation)
 {
     json_t *messages = template_messages(conversation->messages, quirks, template->roles);
-    json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    json_t *last = last_item(messages);
     json_t *variables =
         json_pack("{so sO? sn sb}", "messages", messages, "tools", conversation->tools, "documents",
                   "add_generation_prompt", conversation->ending == PROMPT_OPENS_REPLY);
@@ -93,8 +93,8 @@ static const char *find_last(struct text text, struct text part)
 static bool cut_at_tag(const json_t *messages, struct marked_text *out, size_t start,
                        struct error *error)
 {
-    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
-    struct text content = characters_strip_space(member_text(last, "content"), SIDES_BOTH);
+    const json_t *last = last_item(messages);
+    struct text content = characters_strip_space(field_text(last, "content"), SIDES_BOTH);
     struct text prompt = {buffer_text(&out->bytes).data + start, out->bytes.length - start};
     const char *tag = find_last(prompt, text_of(CONTINUATION_TAG));
     if (!tag || !memmem(prompt.data, prompt.length, content.data, content.length))

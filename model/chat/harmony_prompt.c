@@ -53,7 +53,7 @@ static void quote_name(struct prompt *prompt, struct text name)
 
 static void put_content(struct prompt *prompt, const json_t *message)
 {
-    quote(prompt, member_text(message, "content"));
+    quote(prompt, field_text(message, "content"));
     prompt->content_end = prompt->out->bytes.length;
     put(prompt, HARMONY_END);
 }
@@ -66,10 +66,10 @@ static const char *reasoning_level(const struct conversation *conversation)
         {"high", "high"}, {"xhigh", "high"},  {"max", "high"},
     };
     const json_t *variables = conversation->template_variables;
-    const json_t *variable = json_object_get(variables, "reasoning_effort");
+    const json_t *variable = field(variables, "reasoning_effort");
     const char *effort = conversation->reasoning_effort ? conversation->reasoning_effort : "medium";
     if (json_is_false(json_object_get(variables, "enable_thinking"))) effort = "none";
-    if (variable && !json_is_null(variable)) effort = json_text(variable).data;
+    if (variable) effort = json_text(variable).data;
     for (size_t i = 0; i < COUNT_OF(LEVELS); i++)
         if (strcmp(effort, LEVELS[i][0]) == 0) return LEVELS[i][1];
     return NULL;
@@ -116,7 +116,7 @@ static bool put_developer_message(struct prompt *prompt, size_t instruction_coun
     const struct conversation *conversation = prompt->conversation;
     struct buffer body = {0};
     for (size_t i = 0; i < instruction_count; i++) {
-        struct text content = member_text(json_array_get(conversation->messages, i), "content");
+        struct text content = field_text(json_array_get(conversation->messages, i), "content");
         if (content.length == 0) continue;
         buffer_append_text(&body, text_of(body.length == 0 ? INSTRUCTIONS_HEADING : "\n\n"));
         buffer_append_text(&body, content);
@@ -140,7 +140,7 @@ static bool put_developer_message(struct prompt *prompt, size_t instruction_coun
 
 static struct text function_name(const json_t *call)
 {
-    return member_text(json_object_get(call, "function"), "name");
+    return field_text(json_object_get(call, "function"), "name");
 }
 
 /* The recipient follows the channel, as the model itself writes it, so that the prefix cache holds
@@ -163,15 +163,15 @@ static bool is_continued(const struct conversation *conversation, size_t index)
 /* A message with nothing but reasoning was cut off before its answer. */
 static bool is_answer(const json_t *message)
 {
-    return member_is(message, "role", "assistant") && !json_object_get(message, "tool_calls") &&
-           (member_text(message, "content").length > 0 ||
+    return field_is(message, "role", "assistant") && !json_object_get(message, "tool_calls") &&
+           (field_text(message, "content").length > 0 ||
             !json_object_get(message, "reasoning_content"));
 }
 
 static void put_assistant(struct prompt *prompt, size_t index, bool keeps_reasoning)
 {
     const json_t *message = json_array_get(prompt->conversation->messages, index);
-    struct text reasoning = member_text(message, "reasoning_content");
+    struct text reasoning = field_text(message, "reasoning_content");
     prompt->calls = json_object_get(message, "tool_calls");
     prompt->result_count = 0;
     if (keeps_reasoning && reasoning.length > 0) {
@@ -179,7 +179,7 @@ static void put_assistant(struct prompt *prompt, size_t index, bool keeps_reason
         quote(prompt, reasoning);
         put(prompt, HARMONY_END);
     }
-    if (member_text(message, "content").length > 0 || is_answer(message) ||
+    if (field_text(message, "content").length > 0 || is_answer(message) ||
         is_continued(prompt->conversation, index)) {
         put(prompt, prompt->calls ? ASSISTANT_ON "commentary" HARMONY_MESSAGE
                                   : ASSISTANT_ON "final" HARMONY_MESSAGE);
@@ -192,7 +192,7 @@ static void put_assistant(struct prompt *prompt, size_t index, bool keeps_reason
 /* A result without a name belongs to the call in the same position. */
 static void put_result(struct prompt *prompt, const json_t *message)
 {
-    struct text name = member_text(message, "name");
+    struct text name = field_text(message, "name");
     if (name.length == 0) name = function_name(json_array_get(prompt->calls, prompt->result_count));
     prompt->result_count++;
     put(prompt, HARMONY_START "functions.");
@@ -203,7 +203,7 @@ static void put_result(struct prompt *prompt, const json_t *message)
 
 static void put_user(struct prompt *prompt, const json_t *message)
 {
-    struct text name = member_text(message, "name");
+    struct text name = field_text(message, "name");
     put(prompt, name.length > 0 ? HARMONY_START "user:" : HARMONY_START "user");
     quote_name(prompt, name);
     put(prompt, HARMONY_MESSAGE);
@@ -231,9 +231,9 @@ static bool put_turns(struct prompt *prompt, size_t first)
         if (is_instruction(message)) {
             put(prompt, HARMONY_START "developer" HARMONY_MESSAGE INSTRUCTIONS_HEADING);
             put_content(prompt, message);
-        } else if (member_is(message, "role", "assistant")) {
+        } else if (field_is(message, "role", "assistant")) {
             put_assistant(prompt, i, i >= running_start);
-        } else if (member_is(message, "role", "tool")) {
+        } else if (field_is(message, "role", "tool")) {
             put_result(prompt, message);
         } else {
             put_user(prompt, message);

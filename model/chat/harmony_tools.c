@@ -2,8 +2,8 @@
  * would hide from the model, such as anyOf, const and $ref, is written in the same manner. */
 #include "model/chat/harmony_tools.h"
 
+#include "base/json_fields.h"
 #include "base/json_print.h"
-#include "model/chat/json_parts.h"
 #include "model/chat/schema_references.h"
 
 enum { SCHEMA_DEPTH_MAX = 64, PROPERTY_INDENT = 4, VARIANT_INDENT = 3 };
@@ -194,7 +194,7 @@ static size_t put_alternatives(struct writer *writer, const json_t *list, bool a
         if (count++ > 0) put(writer, " | ");
         if (are_values)
             put_between(writer, "\"", item, "\"");
-        else if (text_equal(json_text(item), text_of("integer")))
+        else if (is_word(item, "integer"))
             put(writer, "number");
         else
             put_between(writer, "", item, "");
@@ -271,23 +271,23 @@ static bool put_inferred_type(struct writer *writer, const json_t *schema, int i
     else if (json_object_get(schema, "items"))
         put_array(writer, json_object_get(schema, "items"), indent);
     else
-        put(writer, member_is(schema, "type", "null") ? "null" : "any");
+        put(writer, field_is(schema, "type", "null") ? "null" : "any");
     return false;
 }
 
 static bool put_named_type(struct writer *writer, const json_t *schema, int indent)
 {
-    if (member_is(schema, "type", "object") && !is_given_elsewhere(schema)) {
+    if (field_is(schema, "type", "object") && !is_given_elsewhere(schema)) {
         put_object(writer, schema, indent);
-    } else if (member_is(schema, "type", "string")) {
+    } else if (field_is(schema, "type", "string")) {
         size_t count = put_alternatives(writer, json_object_get(schema, "enum"), true);
         if (count == 0) put(writer, "string");
         return count > 1;
-    } else if (member_is(schema, "type", "array")) {
+    } else if (field_is(schema, "type", "array")) {
         put_array(writer, json_object_get(schema, "items"), indent);
-    } else if (member_is(schema, "type", "number") || member_is(schema, "type", "integer")) {
+    } else if (field_is(schema, "type", "number") || field_is(schema, "type", "integer")) {
         put(writer, "number");
-    } else if (member_is(schema, "type", "boolean")) {
+    } else if (field_is(schema, "type", "boolean")) {
         put(writer, "boolean");
     } else {
         return put_inferred_type(writer, schema, indent);
@@ -333,7 +333,7 @@ bool harmony_write_tools(const json_t *tools, size_t max_bytes, struct buffer *o
     for (size_t i = 0; i < json_array_size(tools) && out->length <= max_bytes; i++) {
         const json_t *function = json_object_get(json_array_get(tools, i), "function");
         const json_t *parameters = json_object_get(function, "parameters");
-        put_description_lines(&writer, member_text(function, "description"));
+        put_description_lines(&writer, field_text(function, "description"));
         put_between(&writer, "type ", json_object_get(function, "name"), " = (");
         if (json_is_object(parameters)) {
             put(&writer, "_: ");
@@ -353,12 +353,12 @@ bool harmony_write_tools(const json_t *tools, size_t max_bytes, struct buffer *o
 void harmony_write_answer_format(const json_t *format, struct buffer *out)
 {
     struct writer writer = {.out = out};
-    struct text name = member_text(format, "name");
+    struct text name = field_text(format, "name");
     const json_t *schema = json_object_get(format, "schema");
     put(&writer, "# Response Formats\n\n## ");
     buffer_append_text(out, name.length > 0 ? name : text_of("response"));
     put(&writer, "\n\n");
-    put_description_lines(&writer, member_text(format, "description"));
+    put_description_lines(&writer, field_text(format, "description"));
     if (schema)
         put_json(&writer, schema);
     else

@@ -1,21 +1,11 @@
 /* Reading the JSON of a conversation. What is missing, or of another type, reads as empty. */
 #pragma once
 
-#include "base/json_text.h"
-
-static inline struct text member_text(const json_t *object, const char *key)
-{
-    return json_text(json_object_get(object, key));
-}
-
-static inline bool member_is(const json_t *object, const char *key, const char *value)
-{
-    return text_equal(member_text(object, key), text_of(value));
-}
+#include "base/json_fields.h"
 
 static inline bool is_instruction(const json_t *message)
 {
-    return member_is(message, "role", "system") || member_is(message, "role", "developer");
+    return field_is(message, "role", "system") || field_is(message, "role", "developer");
 }
 
 static inline size_t count_opening_instructions(const json_t *messages)
@@ -29,6 +19,6 @@ static inline size_t count_opening_instructions(const json_t *messages)
 /* A call's arguments as the client has them, or "{}" if that is nothing. */
 static inline struct text call_arguments(const json_t *call)
 {
-    struct text arguments = member_text(json_object_get(call, "function"), "arguments");
+    struct text arguments = field_text(json_object_get(call, "function"), "arguments");
     return strspn(arguments.data, " \t\r\n") == arguments.length ? text_of("{}") : arguments;
 }

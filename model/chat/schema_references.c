@@ -1,6 +1,6 @@
 #include "model/chat/schema_references.h"
 
-#include "model/chat/json_parts.h"
+#include "base/json_fields.h"
 #include "model/json_pointer.h"
 
 /* All that is written out may be this many times as large as the schema. */
@@ -27,7 +27,7 @@ const json_t *schema_references_enter(struct schema_references *references, cons
     if (references->open_count == OPEN_REFERENCES_MAX || references->bytes_left == 0) return NULL;
     struct buffer step = {0};
     const json_t *target =
-        json_pointer_follow(references->root, member_text(schema, "$ref").data, &step);
+        json_pointer_follow(references->root, field_text(schema, "$ref").data, &step);
     references->lacks_memory |= step.failed;
     buffer_free(&step);
     if (!target || target == references->root) return NULL;

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "base/json_fields.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
-#include "model/chat/json_parts.h"
 #include "model/json_file.h"
 #include "model/path.h"
 
@@ -55,9 +55,9 @@ static bool read_config_templates(struct template_files *files, const json_t *en
     bool ok = set_template(&files->usual, json_text(entry), error);
     for (size_t i = 0; ok && i < json_array_size(entry); i++) {
         const json_t *named = json_array_get(entry, i);
-        struct text source = member_text(named, "template");
-        if (member_is(named, "name", "default")) ok = set_template(&files->usual, source, error);
-        if (member_is(named, "name", "tool_use"))
+        struct text source = field_text(named, "template");
+        if (field_is(named, "name", "default")) ok = set_template(&files->usual, source, error);
+        if (field_is(named, "name", "tool_use"))
             ok = set_template(&files->for_tools, source, error);
     }
     return ok;

@@ -39,7 +39,7 @@ static json_t *emit(struct rewriting *job, const char *role, json_t *content)
 bool template_message_extend(json_t *message, struct text text)
 {
     struct buffer joined = {0};
-    buffer_append_text(&joined, member_text(message, "content"));
+    buffer_append_text(&joined, field_text(message, "content"));
     buffer_append_text(&joined, text);
     bool ok = !joined.failed &&
               json_object_set_new(message, "content", json_of_text(buffer_text(&joined))) == 0;
@@ -63,23 +63,18 @@ static json_t *take_held(struct rewriting *job)
     return content;
 }
 
-static json_t *last_of(const json_t *list)
-{
-    return json_array_get(list, json_array_size(list) - 1);
-}
-
 /* Whether a user's turn after `message` has to become a part of it. */
 static bool takes_user_text(const struct rewriting *job, const json_t *message)
 {
-    return member_is(message, "role", "user") ||
-           (member_is(message, "role", "tool") && job->quirks & QUIRK_NO_USER_AFTER_TOOL);
+    return field_is(message, "role", "user") ||
+           (field_is(message, "role", "tool") && job->quirks & QUIRK_NO_USER_AFTER_TOOL);
 }
 
 /* Joining the user's turn before it keeps the roles alternating, which some templates demand. */
 static void release_held(struct rewriting *job)
 {
     if (job->held.length == 0) return;
-    json_t *last = last_of(job->out);
+    json_t *last = last_item(job->out);
     if (takes_user_text(job, last))
         job->failed |= !template_message_extend(last, buffer_text(&job->held));
     else
@@ -114,11 +109,10 @@ static void add_calls(struct rewriting *job, json_t *message, const json_t *call
     json_t *list = json_array();
     for (size_t i = start; i < end; i++) {
         const json_t *call = json_array_get(calls, i);
-        json_t *rewritten =
-            json_pack("{so ss s{so so}}", "id", call_id(job, json_object_get(call, "id")), "type",
-                      "function", "function", "name",
-                      json_of_text(member_text(json_object_get(call, "function"), "name")),
-                      "arguments", arguments_of(job, call));
+        json_t *rewritten = json_pack(
+            "{so ss s{so so}}", "id", call_id(job, json_object_get(call, "id")), "type", "function",
+            "function", "name", json_of_text(field_text(json_object_get(call, "function"), "name")),
+            "arguments", arguments_of(job, call));
         job->failed |= json_array_append_new(list, rewritten) != 0;
     }
     set(job, message, "tool_calls", list);
@@ -129,7 +123,7 @@ static void add_calls(struct rewriting *job, json_t *message, const json_t *call
 static json_t *emit_copy(struct rewriting *job, const json_t *source)
 {
     static const char *const REASONING_KEYS[] = {"reasoning_content", "reasoning", "thinking"};
-    const char *role = member_text(source, "role").data;
+    const char *role = field_text(source, "role").data;
     if (is_instruction(source) && job->quirks & QUIRK_DEVELOPER_AS_SYSTEM) role = "system";
     json_t *message = emit(job, role, json_incref(json_object_get(source, "content")));
     json_t *name = json_object_get(source, "name"), *id = json_object_get(source, "tool_call_id");
@@ -156,7 +150,7 @@ static void emit_assistant(struct rewriting *job, const json_t *source)
     size_t first_count = job->quirks & QUIRK_ONE_CALL_A_MESSAGE ? 1 : count;
     json_t *message = emit_copy(job, source);
     if (count > 0 && job->quirks & QUIRK_NULL_BESIDE_CALLS &&
-        member_text(source, "content").length > 0)
+        field_text(source, "content").length > 0)
         message = emit(job, "assistant", json_string(""));
     if (count > 0) add_calls(job, message, calls, 0, first_count);
     for (size_t i = first_count; i < count; i++) {
@@ -167,24 +161,24 @@ static void emit_assistant(struct rewriting *job, const json_t *source)
 
 static void emit_user(struct rewriting *job, const json_t *source)
 {
-    if (job->quirks & QUIRK_TURNS_ALTERNATE && takes_user_text(job, last_of(job->out))) {
-        hold(job, member_text(source, "content"));
+    if (job->quirks & QUIRK_TURNS_ALTERNATE && takes_user_text(job, last_item(job->out))) {
+        hold(job, field_text(source, "content"));
         return;
     }
     json_t *message = emit_copy(job, source);
     if (job->held.length == 0) return;
-    hold(job, member_text(source, "content"));
+    hold(job, field_text(source, "content"));
     set(job, message, "content", take_held(job));
 }
 
 /* Whether the last message is a user's, and stays so. */
 static bool ends_with_user(const struct rewriting *job)
 {
-    if (!member_is(last_of(job->messages), "role", "user")) return false;
+    if (!field_is(last_item(job->messages), "role", "user")) return false;
     if (!(job->quirks & QUIRK_TURNS_ALTERNATE)) return true;
     for (size_t i = json_array_size(job->messages); i-- > 0;) {
         const json_t *message = json_array_get(job->messages, i);
-        if (!is_instruction(message) && !member_is(message, "role", "user"))
+        if (!is_instruction(message) && !field_is(message, "role", "user"))
             return !takes_user_text(job, message);
     }
     return true;
@@ -201,14 +195,14 @@ static void rewrite_opening(struct rewriting *job)
     for (; job->next < count; job->next++) {
         const json_t *source = json_array_get(job->messages, job->next);
         if (as_user || joins)
-            hold(job, member_text(source, "content"));
+            hold(job, field_text(source, "content"));
         else
             emit_copy(job, source);
     }
     if (job->next > 0 && joins && !as_user)
         set(job, emit_copy(job, json_array_get(job->messages, 0)), "content", take_held(job));
     if (job->quirks & QUIRK_TURNS_ALTERNATE &&
-        member_is(json_array_get(job->messages, count), "role", "assistant"))
+        field_is(json_array_get(job->messages, count), "role", "assistant"))
         emit(job, "user", take_held(job));
 }
 
@@ -217,10 +211,10 @@ static void rewrite_next(struct rewriting *job)
 {
     const json_t *source = json_array_get(job->messages, job->next++);
     if (is_instruction(source) && job->quirks & QUIRK_LATER_SYSTEM_AS_USER) {
-        hold(job, member_text(source, "content"));
-    } else if (member_is(source, "role", "user")) {
+        hold(job, field_text(source, "content"));
+    } else if (field_is(source, "role", "user")) {
         emit_user(job, source);
-    } else if (member_is(source, "role", "assistant")) {
+    } else if (field_is(source, "role", "assistant")) {
         release_held(job);
         emit_assistant(job, source);
     } else {

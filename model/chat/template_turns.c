@@ -30,7 +30,7 @@ static bool move_calls_to_content(json_t *message)
     const json_t *calls = json_object_get(message, "tool_calls");
     if (!calls) return true;
     struct buffer content = {0};
-    buffer_append_text(&content, member_text(message, "content"));
+    buffer_append_text(&content, field_text(message, "content"));
     for (size_t i = 0; i < json_array_size(calls); i++)
         write_call(&content, json_array_get(calls, i));
     json_object_del(message, "tool_calls");
@@ -39,7 +39,7 @@ static bool move_calls_to_content(json_t *message)
 
 static bool give_result_to_user(json_t *message)
 {
-    if (!member_is(message, "role", "tool")) return true;
+    if (!field_is(message, "role", "tool")) return true;
     json_object_del(message, "name");
     json_object_del(message, "tool_call_id");
     return json_object_set_new(message, "role", json_string("user")) == 0;
@@ -75,7 +75,7 @@ static bool join_texts(json_t *joined, const char *key, struct run run)
 {
     struct buffer all = {0};
     for (size_t i = run.start; i < run.end; i++) {
-        struct text text = member_text(json_array_get(run.messages, i), key);
+        struct text text = field_text(json_array_get(run.messages, i), key);
         if (all.length > 0 && text.length > 0) buffer_append_text(&all, text_of(PARAGRAPH_BREAK));
         buffer_append_text(&all, text);
     }
@@ -99,7 +99,7 @@ static bool join_calls(json_t *joined, struct run run)
 
 static bool is_reply(const json_t *messages, size_t index)
 {
-    return member_is(json_array_get(messages, index), "role", "assistant");
+    return field_is(json_array_get(messages, index), "role", "assistant");
 }
 
 json_t *turns_with_replies_joined(const json_t *messages)

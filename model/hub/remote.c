@@ -1,5 +1,6 @@
 #include "model/hub/remote.h"
 
+#include "base/json_fields.h"
 #include "base/log.h"
 
 enum { PAGES_MAX = 100 };
@@ -130,9 +131,7 @@ static bool list_folder(struct remote *remote, const char *commit, const char *f
 
 static bool is_listed_as(const struct remote *remote, const char *name, const char *type)
 {
-    const char *listed =
-        json_string_value(json_object_get(json_object_get(remote->files, name), "type"));
-    return listed && strcmp(listed, type) == 0;
+    return field_is(json_object_get(remote->files, name), "type", type);
 }
 
 bool remote_list_files(struct remote *remote, const char *commit, const char *folder,

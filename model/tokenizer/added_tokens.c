@@ -126,7 +126,7 @@ struct reading {
 static bool read_spelling(struct reading *reading, const json_t *entry, struct text *spelling,
                           struct error *error)
 {
-    *spelling = json_text(json_object_get(entry, "content"));
+    *spelling = field_text(entry, "content");
     return !component_option_is_set(entry, "normalized") ||
            normalizer_apply(reading->normalizer, spelling, &reading->scratch) ||
            FAIL_NO_MEMORY(error);
@@ -166,7 +166,7 @@ static bool choose_id(struct reading *reading, struct text content, uint32_t *id
 
 static bool read_token(struct reading *reading, const json_t *entry, struct error *error)
 {
-    struct text content = json_text(json_object_get(entry, "content")), spelling;
+    struct text content = field_text(entry, "content"), spelling;
     if (content.length == 0 || content.length > CONTENT_BYTES_MAX)
         return FAIL(error, "content must be a string of 1 to %d bytes", CONTENT_BYTES_MAX);
     bool is_normalized = component_option_is_set(entry, "normalized");

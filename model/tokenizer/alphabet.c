@@ -12,7 +12,7 @@ static bool read_fallbacks(struct alphabet *alphabet, const json_t *model, struc
         alphabet->fallback_ids[byte] =
             has_byte_fallback ? vocabulary_find(alphabet->vocabulary, text_of(key)) : NO_TOKEN;
     }
-    struct text unknown = json_text(json_object_get(model, "unk_token"));
+    struct text unknown = field_text(model, "unk_token");
     alphabet->unknown_id =
         unknown.length ? vocabulary_find(alphabet->vocabulary, unknown) : NO_TOKEN;
     alphabet->fuses_unknown = component_option_is_set(model, "fuse_unk");

@@ -14,12 +14,12 @@ bool component_read(const json_t *component, const char *list_key, component_rea
 
 const char *component_type(const json_t *component)
 {
-    return json_text(json_object_get(component, "type")).data;
+    return field_text(component, "type").data;
 }
 
 bool component_is(const json_t *component, const char *type)
 {
-    return component_option_is(component, "type", type);
+    return field_is(component, "type", type);
 }
 
 bool component_refuse(const json_t *component, struct error *error)
@@ -27,17 +27,12 @@ bool component_refuse(const json_t *component, struct error *error)
     return FAIL(error, "type \"%s\" is not supported", component_type(component));
 }
 
-bool component_option_is(const json_t *component, const char *key, const char *value)
-{
-    return text_equal(json_text(json_object_get(component, key)), text_of(value));
-}
-
 bool component_option_is_set(const json_t *component, const char *key)
 {
-    const json_t *value = json_object_get(component, key);
+    const json_t *value = field(component, key);
     if (json_is_string(value)) return json_string_length(value) > 0;
     if (json_is_number(value)) return json_number_value(value) != 0;
-    return value && !json_is_null(value) && !json_is_false(value);
+    return value && !json_is_false(value);
 }
 
 bool component_forbid_option(const json_t *component, const char *key, struct error *error)

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
-#include "base/json_text.h"
+#include "base/json_fields.h"
 
 typedef bool component_reader(void *target, const json_t *component, struct error *error);
 
@@ -18,8 +18,6 @@ bool component_is(const json_t *component, const char *type);
 
 /* Says that the component's type is not supported, and returns false. */
 bool component_refuse(const json_t *component, struct error *error);
-
-bool component_option_is(const json_t *component, const char *key, const char *value);
 
 /* Whether an option holds something other than null, false, 0 or "". */
 bool component_option_is_set(const json_t *component, const char *key);

@@ -28,7 +28,7 @@ static bool read_strip(struct decoder *decoder, const json_t *component, enum st
                        struct error *error)
 {
     decoder->strips_space = true;
-    return (previous == STAGE_FUSE && component_option_is(component, "content", " ") &&
+    return (previous == STAGE_FUSE && field_is(component, "content", " ") &&
             json_integer_value(json_object_get(component, "start")) == 1 &&
             !component_option_is_set(component, "stop")) ||
            FAIL(error, "Strip is supported only after Fuse, and for one leading space");

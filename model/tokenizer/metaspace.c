@@ -5,11 +5,11 @@
 bool metaspace_read(struct metaspace *metaspace, const json_t *component, struct error *error)
 {
     if (!json_object_get(component, "prepend_scheme") ||
-        component_option_is(component, "prepend_scheme", "always"))
+        field_is(component, "prepend_scheme", "always"))
         metaspace->scheme = PREPEND_ALWAYS;
-    else if (component_option_is(component, "prepend_scheme", "first"))
+    else if (field_is(component, "prepend_scheme", "first"))
         metaspace->scheme = PREPEND_FIRST;
-    else if (component_option_is(component, "prepend_scheme", "never"))
+    else if (field_is(component, "prepend_scheme", "never"))
         metaspace->scheme = PREPEND_NEVER;
     else
         return FAIL(error, "Metaspace's prepend_scheme must be always, first or never");

@@ -12,7 +12,7 @@ struct reading {
 static bool append_special(const json_t *template, const json_t *item, uint32_t id_limit,
                            struct buffer *side, struct error *error)
 {
-    struct text name = json_text(json_object_get(json_object_get(item, "SpecialToken"), "id"));
+    struct text name = field_text(json_object_get(item, "SpecialToken"), "id");
     const json_t *token = json_object_get(json_object_get(template, "special_tokens"), name.data);
     const json_t *ids = json_object_get(token, "ids");
     if (!json_is_array(ids)) return FAIL(error, "special token \"%s\" has no ids", name.data);

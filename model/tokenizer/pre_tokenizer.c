@@ -35,18 +35,17 @@ static bool read_behavior(const json_t *component, enum split_behavior *behavior
                           struct error *error)
 {
     bool is_inverted = component_option_is_set(component, "invert");
-    if (component_option_is(component, "behavior", "Isolated"))
+    if (field_is(component, "behavior", "Isolated"))
         *behavior = SPLIT_AROUND_MATCHES;
-    else if (component_option_is(component, "behavior", "Removed") && is_inverted)
+    else if (field_is(component, "behavior", "Removed") && is_inverted)
         *behavior = SPLIT_KEEPING_ONLY_MATCHES;
-    else if (component_option_is(component, "behavior", "MergedWithNext") && !is_inverted)
+    else if (field_is(component, "behavior", "MergedWithNext") && !is_inverted)
         *behavior = SPLIT_BEFORE_MATCHES;
-    else if (component_option_is(component, "behavior", "MergedWithPrevious") && !is_inverted)
+    else if (field_is(component, "behavior", "MergedWithPrevious") && !is_inverted)
         *behavior = SPLIT_AFTER_MATCHES;
     else
         return FAIL(error, "Split with behavior \"%s\" and invert %s is not supported",
-                    json_text(json_object_get(component, "behavior")).data,
-                    is_inverted ? "true" : "false");
+                    field_text(component, "behavior").data, is_inverted ? "true" : "false");
     return true;
 }
 

@@ -52,17 +52,6 @@ bool fields_parse(struct text body, json_t **object, struct refusal *refusal)
                   fault.line, fault.column, is_surrogate ? "a lone surrogate is " : "", fault.text);
 }
 
-const json_t *field(const json_t *object, const char *name)
-{
-    const json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
-bool is_word(const json_t *value, const char *word)
-{
-    return json_is_string(value) && text_equal(json_text(value), text_of(word));
-}
-
 const char *one_of(const json_t *value, const char *const *words)
 {
     while (*words && !is_word(value, *words))
@@ -72,7 +61,7 @@ const char *one_of(const json_t *value, const char *const *words)
 
 bool has_type(const json_t *object, const char *type)
 {
-    return is_word(field(object, "type"), type);
+    return field_is(object, "type", type);
 }
 
 const char *type_of(const json_t *object)

@@ -5,17 +5,12 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "base/json_text.h"
+#include "base/json_fields.h"
 #include "server/api/refusal.h"
 
 /* The caller owns `*object`. Refuses a body whose tree would take too much memory. */
 MUST_USE bool fields_parse(struct text body, json_t **object, struct refusal *refusal);
 
-/* NULL if absent or null. */
-const json_t *field(const json_t *object, const char *name);
-
-/* Whether `value` is the string `word`. */
-bool is_word(const json_t *value, const char *word);
 /* That of `words`, which end with NULL, which `value` is; or NULL. */
 const char *one_of(const json_t *value, const char *const *words);
 bool has_type(const json_t *object, const char *type);

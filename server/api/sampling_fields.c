@@ -40,7 +40,7 @@ static bool parse_token_key(const char *key, uint32_t vocab_size, uint32_t *toke
 bool read_logit_biases(const json_t *body, uint32_t vocab_size, struct buffer *biases,
                        struct refusal *refusal)
 {
-    json_t *map = (json_t *)field(body, "logit_bias");
+    json_t *map = field(body, "logit_bias");
     if (!map) return true;
     if (!json_is_object(map) || json_object_size(map) > MAX_LOGIT_BIASES)
         return REFUSE(refusal, "logit_bias",

@@ -1,7 +1,7 @@
 /* Conversations, written in harmony and reshaped for templates. An input is a JSON object with
  * "turns", a list of strings whose first bytes choose their roles, "parameters" and "quirks". */
+#include "base/json_fields.h"
 #include "model/chat/harmony_prompt.h"
-#include "model/chat/json_parts.h"
 #include "model/chat/template_messages.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -27,7 +27,7 @@ static json_t *make_message(json_t *turn)
 static void check_holds_every_content(struct text text, const json_t *messages)
 {
     for (size_t i = 0; i < json_array_size(messages); i++) {
-        struct text content = member_text(json_array_get(messages, i), "content");
+        struct text content = field_text(json_array_get(messages, i), "content");
         CHECK(memmem(text.data, text.length, content.data, content.length));
     }
 }
@@ -58,7 +58,7 @@ static void check_reshaping(const json_t *messages, unsigned quirks)
     CHECK(reshaped);
     struct buffer contents = {0};
     for (size_t i = 0; i < json_array_size(reshaped); i++)
-        buffer_append_text(&contents, member_text(json_array_get(reshaped, i), "content"));
+        buffer_append_text(&contents, field_text(json_array_get(reshaped, i), "content"));
     check_holds_every_content(buffer_text(&contents), messages);
     buffer_free(&contents);
     json_decref(reshaped);

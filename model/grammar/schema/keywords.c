@@ -16,7 +16,7 @@ static unsigned type_named(const json_t *name)
         {"object", TYPE_OBJECT},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (text_equal(json_text(name), text_of(types[i].name))) return types[i].types;
+        if (is_word(name, types[i].name)) return types[i].types;
     return 0;
 }
 

@@ -95,7 +95,7 @@ bool reader_close(struct reader *reader)
 
 const json_t *reader_follow(struct reader *reader, const json_t *schema)
 {
-    struct text reference = json_text(json_object_get(schema, "$ref"));
+    struct text reference = field_text(schema, "$ref");
     const char *at = reference.data;
     if (!json_pointer_is_local(at)) {
         reader_fail(reader, schema, "$ref \"%.80s\" is not supported: it must start with #/", at);

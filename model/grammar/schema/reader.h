@@ -5,7 +5,7 @@
  * The first failure sticks. After it, calls give harmless results such as CHOICE_NOTHING. */
 #pragma once
 
-#include "base/json_text.h"
+#include "base/json_fields.h"
 #include "model/grammar/graph.h"
 
 enum { CHOICE_NOTHING, CHOICE_ANYTHING };

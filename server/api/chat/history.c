@@ -22,7 +22,7 @@ static const json_t *text_of_part(const json_t *part)
 static void write_stand_in(const json_t *part, struct buffer *text)
 {
     buffer_append_text(text, text_of("["));
-    buffer_append_text(text, json_text(field(part, "type")));
+    buffer_append_text(text, field_text(part, "type"));
     buffer_append_text(text, text_of(" left out: only text can be read]"));
 }
 
@@ -51,7 +51,7 @@ bool put_content(json_t *message, const char *key, const json_t *content, const 
     if (content && !json_is_array(content))
         return REFUSE(refusal, name, "content must be a string or a list of parts");
     struct buffer text = {0};
-    bool ok = join_parts(content, is_word(field(message, "role"), "tool"), name, &text, refusal) &&
+    bool ok = join_parts(content, field_is(message, "role", "tool"), name, &text, refusal) &&
               put_member(message, key, json_of_text(buffer_text(&text)), refusal);
     buffer_free(&text);
     return ok;

@@ -66,7 +66,7 @@ static bool choose_by_object(const json_t *choice, const json_t *functions, stru
         return allow(choice, functions, plan, refusal);
     }
     const json_t *allowed = field(choice, "allowed_tools"), *tools = field(allowed, "tools");
-    plan->must_call = is_word(field(allowed, "mode"), "required");
+    plan->must_call = field_is(allowed, "mode", "required");
     plan->limits_names = true;
     for (size_t i = 0; i < json_array_size(tools); i++)
         if (!allow(json_array_get(tools, i), functions, plan, refusal)) return false;

@@ -17,11 +17,6 @@ bool translation_begin(struct translation *translation, const json_t *body, cons
     return true;
 }
 
-static json_t *last_message(const struct translation *translation)
-{
-    return json_array_get(translation->messages, json_array_size(translation->messages) - 1);
-}
-
 static bool begin_message(struct translation *translation, const char *role)
 {
     return add_item(translation->messages, json_pack("{ss}", "role", role), translation->refusal);
@@ -29,7 +24,7 @@ static bool begin_message(struct translation *translation, const char *role)
 
 static bool put_text(struct translation *translation, const char *key, const json_t *content)
 {
-    return put_content(last_message(translation), key, content, translation->source,
+    return put_content(last_item(translation->messages), key, content, translation->source,
                        translation->refusal);
 }
 
@@ -43,13 +38,13 @@ bool translation_add_result(struct translation *translation, const json_t *call_
                             const json_t *content)
 {
     return translation_add_message(translation, "tool", content) &&
-           (!call_id ||
-            share_member(last_message(translation), "tool_call_id", call_id, translation->refusal));
+           (!call_id || share_member(last_item(translation->messages), "tool_call_id", call_id,
+                                     translation->refusal));
 }
 
 static bool is_in_assistant_turn(const struct translation *translation)
 {
-    return is_word(field(last_message(translation), "role"), "assistant");
+    return field_is(last_item(translation->messages), "role", "assistant");
 }
 
 bool translation_add_reasoning(struct translation *translation, const json_t *content)
@@ -60,7 +55,8 @@ bool translation_add_reasoning(struct translation *translation, const json_t *co
 
 bool translation_add_answer(struct translation *translation, const json_t *content)
 {
-    bool joins = is_in_assistant_turn(translation) && !field(last_message(translation), "content");
+    bool joins =
+        is_in_assistant_turn(translation) && !field(last_item(translation->messages), "content");
     return (joins || begin_message(translation, "assistant")) &&
            put_text(translation, "content", content);
 }
@@ -74,7 +70,7 @@ bool translation_add_call(struct translation *translation, const json_t *id, jso
         json_decref(call);
         return false;
     }
-    json_t *turn = last_message(translation);
+    json_t *turn = last_item(translation->messages);
     if (!field(turn, "tool_calls")) json_object_set_new(turn, "tool_calls", json_array());
     return add_item(json_object_get(turn, "tool_calls"), call, translation->refusal);
 }

@@ -7,7 +7,7 @@
  * means nothing to a model, and would keep any prefix from being found in the cache. */
 static bool is_billing_header(const json_t *block)
 {
-    struct text text = json_text(field(block, "text"));
+    struct text text = field_text(block, "text");
     return text_starts_with(text, text_of("x-anthropic-billing-header:")) &&
            !memchr(text.data, '\n', text.length - 1);
 }
@@ -61,9 +61,8 @@ static bool add_block(struct translation *translation, const json_t *block)
         return translation_add_reasoning(translation, field(block, "thinking"));
     if (has_type(block, "tool_result")) return add_result(translation, block);
     if (!has_type(block, "tool_use")) return true;
-    return translation_add_call(translation, field(block, "id"),
-                                json_incref((json_t *)field(block, "name")),
-                                json_incref((json_t *)field(block, "input")));
+    return translation_add_call(translation, field(block, "id"), json_incref(field(block, "name")),
+                                json_incref(field(block, "input")));
 }
 
 static bool add_turn(struct translation *translation, const json_t *turn)
@@ -98,9 +97,8 @@ static bool add_turns(struct translation *translation, const json_t *turns)
         return false;
     }
     /* A last turn of the assistant's is the start of the reply. */
-    const json_t *last =
-        json_array_get(translation->messages, json_array_size(translation->messages) - 1);
-    bool is_prefill = is_word(field(last, "role"), "assistant") && !field(last, "tool_calls");
+    const json_t *last = last_item(translation->messages);
+    bool is_prefill = field_is(last, "role", "assistant") && !field(last, "tool_calls");
     return !is_prefill || translation_set(translation, "continue_final_message", json_true());
 }
 
@@ -113,7 +111,7 @@ static bool add_tools(struct translation *translation, const json_t *tools)
         const json_t *tool = json_array_get(tools, i);
         if (field(tool, "type") && !has_type(tool, "custom") && !field(tool, "input_schema"))
             continue;
-        if (!translation_add_tool(translation, json_incref((json_t *)field(tool, "name")), tool,
+        if (!translation_add_tool(translation, json_incref(field(tool, "name")), tool,
                                   field(tool, "input_schema")))
             return false;
     }

@@ -210,10 +210,10 @@ static void open_call(struct items *items, struct text function, struct buffer *
         json_object_getn(items->request->tool_origins, function.data, function.length);
     struct buffer *identity = &items->identity;
     buffer_printf(identity, ",\"call_id\":\"call_%016" PRIx64 "\",\"name\":", open_id(items));
-    write_json_string(identity, origin ? json_text(field(origin, "name")) : function);
+    write_json_string(identity, origin ? field_text(origin, "name") : function);
     if (field(origin, "namespace")) {
         write_json(identity, ",\"namespace\":");
-        write_json_string(identity, json_text(field(origin, "namespace")));
+        write_json_string(identity, field_text(origin, "namespace"));
     }
     open_item(items, has_type(origin, "custom") ? ITEM_CUSTOM_CALL : ITEM_FUNCTION_CALL, out);
 }

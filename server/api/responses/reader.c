@@ -32,7 +32,7 @@ static bool add_input_item(struct translation *translation, const json_t *item)
         return translation_add_reasoning(
             translation, asks_for_something(content) ? content : field(item, "summary"));
     if (has_type(item, "function_call"))
-        return add_call(translation, item, json_incref((json_t *)field(item, "arguments")));
+        return add_call(translation, item, json_incref(field(item, "arguments")));
     if (has_type(item, "custom_tool_call"))
         return add_call(translation, item,
                         json_pack("{sO?}", CUSTOM_TOOL_PARAMETER, field(item, "input")));

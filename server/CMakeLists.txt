@@ -24,6 +24,7 @@ add_library(sluice_server STATIC
   api/fields.c
   api/job.c
   api/json_writer.c
+  api/messages/errors.c
   api/messages/reader.c
   api/messages/writer.c
   api/openapi.c

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "kernels/backend.h"
 #include "model/config_layers.h"
@@ -156,15 +155,6 @@ static bool read_eos_tokens(struct model_config *config, const json_t *root, str
     return true;
 }
 
-static bool read_generation_file(const char *folder, char path[PATH_MAX], json_t **file,
-                                 struct error *error)
-{
-    if (!path_join(path, folder, "generation_config.json", error)) return false;
-    if (access(path, F_OK) != 0) return true;
-    *file = json_file_read(path, error);
-    return *file != NULL;
-}
-
 /* A family's default end token counts only if neither file names any. */
 static bool read_model_file(struct model_config *config, const json_t *file,
                             bool generation_names_eos, struct error *error)
@@ -185,7 +175,8 @@ bool config_read(struct model_config *config, const char *folder, struct error *
     char path[PATH_MAX], generation_path[PATH_MAX];
     if (!path_join(path, folder, "config.json", error)) return false;
     json_t *file = json_file_read(path, error), *generation = NULL;
-    bool ok = file && read_generation_file(folder, generation_path, &generation, error);
+    bool ok = file && json_file_read_if_there(folder, "generation_config.json", generation_path,
+                                              &generation, error);
     bool generation_names_eos = field(generation, "eos_token_id") != NULL;
     ok = ok &&
          (read_model_file(config, file, generation_names_eos, error) || FAIL_IN(error, "%s", path));

@@ -1,7 +1,10 @@
 #include "model/json_file.h"
 
+#include <unistd.h>
+
 #include "base/json_parse.h"
 #include "base/text_file.h"
+#include "model/path.h"
 
 static json_t *parse_object(const char *path, struct text text, struct error *error)
 {
@@ -24,4 +27,14 @@ json_t *json_file_read(const char *path, struct error *error)
                        : NULL;
     buffer_free(&content);
     return root;
+}
+
+bool json_file_read_if_there(const char *folder, const char *name, char path[PATH_MAX],
+                             json_t **root, struct error *error)
+{
+    *root = NULL;
+    if (!path_join(path, folder, name, error)) return false;
+    if (access(path, F_OK) != 0) return true;
+    *root = json_file_read(path, error);
+    return *root != NULL;
 }

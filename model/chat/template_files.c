@@ -38,16 +38,6 @@ static bool read_template_if_there(struct buffer *template, const char *folder, 
            (access(path, F_OK) != 0 || read_template(template, path, error));
 }
 
-static bool read_json_if_there(json_t **root, const char *folder, const char *name,
-                               struct error *error)
-{
-    char path[PATH_MAX];
-    if (!path_join(path, folder, name, error)) return false;
-    if (access(path, F_OK) != 0) return true;
-    *root = json_file_read(path, error);
-    return *root != NULL;
-}
-
 /* `entry` is a string, or a list of {"name", "template"}. */
 static bool read_config_templates(struct template_files *files, const json_t *entry,
                                   struct error *error)
@@ -105,9 +95,10 @@ static bool add_special_tokens(json_t *tokens, json_t *source, struct error *err
 static bool read_special_tokens(json_t *tokens, const char *folder, json_t *config,
                                 struct error *error)
 {
+    char path[PATH_MAX];
     json_t *map = NULL;
     bool ok = (json_object_get(config, "added_tokens_decoder") ||
-               read_json_if_there(&map, folder, "special_tokens_map.json", error)) &&
+               json_file_read_if_there(folder, "special_tokens_map.json", path, &map, error)) &&
               add_special_tokens(tokens, config, error) &&
               add_special_tokens(tokens, json_object_get(config, "extra_special_tokens"), error) &&
               add_special_tokens(tokens, map, error);
@@ -118,10 +109,11 @@ static bool read_special_tokens(json_t *tokens, const char *folder, json_t *conf
 bool template_files_read(struct template_files *files, const char *folder, const char *override,
                          struct error *error)
 {
+    char path[PATH_MAX];
     json_t *config = NULL;
     files->special_tokens = json_object();
     bool ok = (files->special_tokens || FAIL_NO_MEMORY(error)) &&
-              read_json_if_there(&config, folder, "tokenizer_config.json", error) &&
+              json_file_read_if_there(folder, "tokenizer_config.json", path, &config, error) &&
               read_special_tokens(files->special_tokens, folder, config, error) &&
               (override ? read_override(&files->usual, override, error)
                         : read_templates(files, folder, config, error));

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "model/json_file.h"
+#include "model/path.h"
 #include "server/api/sampling_fields.h"
 
 struct tokenizer_job {
@@ -15,9 +16,10 @@ struct tokenizer_job {
     struct error error;
 };
 
-static bool find_file(const char *folder, const char *name, char path[PATH_MAX])
+static bool has_tokenizer_file(const char *folder)
 {
-    return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX && access(path, F_OK) == 0;
+    char path[PATH_MAX];
+    return path_join(path, folder, "tokenizer.json", &(struct error){0}) && access(path, F_OK) == 0;
 }
 
 static void *load_tokenizer(void *argument)
@@ -43,8 +45,7 @@ static bool load_engine_and_tokenizer(struct served_model *model,
     model->tokenizer = job.tokenizer;
     model->chat_format = job.chat_format;
     if (!model->engine) return false;
-    char path[PATH_MAX];
-    if (options->dummy_weights && !find_file(options->folder, "tokenizer.json", path)) return true;
+    if (options->dummy_weights && !has_tokenizer_file(options->folder)) return true;
     if (!model->chat_format) *error = job.error;
     return model->chat_format != NULL;
 }
@@ -54,12 +55,12 @@ static bool read_request_defaults(struct served_model *model, const char *folder
                                   struct error *error)
 {
     model->sampling = (struct sampling){.temperature = 1, .top_p = 1, .repetition_penalty = 1};
+    if (model->settings->ignores_model_defaults) return true;
     char path[PATH_MAX];
-    if (model->settings->ignores_model_defaults ||
-        !find_file(folder, "generation_config.json", path))
-        return true;
-    json_t *config = json_file_read(path, error);
-    if (!config) return false;
+    json_t *config;
+    if (!json_file_read_if_there(folder, "generation_config.json", path, &config, error))
+        return false;
+    if (!config) return true;
     struct refusal refusal;
     bool ok = read_sampling(config, &model->sampling, &refusal) &&
               field_count(config, "max_new_tokens", 1, UINT32_MAX, &model->max_tokens, &refusal);

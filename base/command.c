@@ -8,19 +8,9 @@
 
 enum { MAX_NAME_BYTES = 64 };
 
-static bool is_one_of(const char *value, const char *words)
-{
-    for (const char *word = words; *word;) {
-        size_t length = strcspn(word, "|");
-        if (text_equal((struct text){word, length}, text_of(value))) return true;
-        word += length + (word[length] == '|');
-    }
-    return false;
-}
-
 static bool parse_choice(const struct option_spec *spec, const char *value, struct error *error)
 {
-    return is_one_of(value, spec->placeholder) ||
+    return joined_names_have(spec->placeholder, '|', value) ||
            FAIL(error, "'%s' is not one of %s", value, spec->placeholder);
 }
 
@@ -146,7 +136,7 @@ static bool check_foreign_value(const struct foreign_flag *flag, const char *val
     if (is_on && flag->objection && !flag->harmless_values)
         return FAIL(error, "not supported: %s", flag->objection);
     if (!*value) return FAIL(error, "needs a value");
-    return !flag->harmless_values || is_one_of(value, flag->harmless_values) ||
+    return !flag->harmless_values || joined_names_have(flag->harmless_values, '|', value) ||
            FAIL(error, "'%s' is not supported, only %s: %s", value, flag->harmless_values,
                 flag->objection);
 }

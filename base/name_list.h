@@ -18,3 +18,14 @@ static inline bool name_list_has(const struct name_list *list, struct text name)
         if (text_equal(list->names[i], name)) return true;
     return false;
 }
+
+/* For a list that is one string, such as "cpu,cpuacct". */
+static inline bool joined_names_have(const char *names, char separator, const char *name)
+{
+    while (*names) {
+        size_t length = strcspn(names, (char[]){separator, '\0'});
+        if (text_equal((struct text){names, length}, text_of(name))) return true;
+        names += length + (names[length] == separator);
+    }
+    return false;
+}

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/macros.h"
+#include "base/name_list.h"
 
 enum { LINE_BYTES_MAX = 2 * PATH_MAX, CPUS_MAX = 8192, KIB = 1024 };
 
@@ -51,16 +52,6 @@ static size_t read_number(const char *folder, const char *name, const char *key,
     return read_numbers(folder, name, key, numbers) ? numbers[0] : fallback;
 }
 
-static bool list_has(const char *list, const char *word)
-{
-    for (const char *item = list; *item; item += strspn(item, ",")) {
-        size_t length = strcspn(item, ",");
-        if (length == strlen(word) && memcmp(item, word, length) == 0) return true;
-        item += length;
-    }
-    return false;
-}
-
 /* Sets `group->path` to the group's name within its hierarchy. A controller that is bound to a v1
  * hierarchy is absent from the v2 one. */
 static bool find_membership(const char *root, const char *controller, struct cgroup *group)
@@ -75,7 +66,7 @@ static bool find_membership(const char *root, const char *controller, struct cgr
         const char *controllers = strsep(&rest, ":");
         if (!rest) continue;
         bool is_v2 = *controllers == '\0';
-        if (is_v2 ? found : !list_has(controllers, controller)) continue;
+        if (is_v2 ? found : !joined_names_have(controllers, ',', controller)) continue;
         snprintf(group->path, sizeof group->path, "%s", strsep(&rest, "\n"));
         group->is_v2 = is_v2;
         found = true;
@@ -95,7 +86,7 @@ static bool place_under_mount(const char *root, char *line, const char *controll
         sscanf(tail, " - %15s %*s %255s", type, options) != 2)
         return false;
     if (strcmp(type, group->is_v2 ? "cgroup2" : "cgroup") != 0) return false;
-    if (!group->is_v2 && !list_has(options, controller)) return false;
+    if (!group->is_v2 && !joined_names_have(options, ',', controller)) return false;
 
     size_t hidden = strcmp(subtree, "/") == 0 ? 0 : strlen(subtree);
     bool inside = strncmp(group->path, subtree, hidden) == 0 && group->path[hidden] == '/' &&

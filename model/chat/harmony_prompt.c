@@ -4,7 +4,7 @@
 
 #include "model/chat/harmony_tokens.h"
 #include "model/chat/harmony_tools.h"
-#include "model/chat/json_parts.h"
+#include "model/chat/message_parts.h"
 
 #define DEFAULT_IDENTITY "You are ChatGPT, a large language model trained by OpenAI."
 #define INSTRUCTIONS_HEADING "# Instructions\n\n"

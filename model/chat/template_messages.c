@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/json_parse.h"
-#include "model/chat/json_parts.h"
+#include "model/chat/message_parts.h"
 #include "model/chat/template_turns.h"
 
 enum { SHORT_ID_LENGTH = 9 };

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/json_print.h"
-#include "model/chat/json_parts.h"
+#include "model/chat/message_parts.h"
 #include "model/chat/template_messages.h"
 
 /* Frees `text`. */

@@ -159,7 +159,7 @@ struct lexicon *lexicon_create(const struct tokenizer *tokenizer, uint32_t vocab
     if (lexicon) {
         *lexicon = (struct lexicon){.tokenizer = tokenizer,
                                     .vocab_size = vocab_size,
-                                    .mask_words = DIVIDE_UP(vocab_size, MASK_WORD_BITS)};
+                                    .mask_words = token_mask_words(vocab_size)};
         if (copy_end_tokens(lexicon, end_tokens, end_token_count) && allocate_masks(lexicon) &&
             build_tries(lexicon))
             return lexicon;

@@ -17,8 +17,8 @@ enum mask_result {
     MASK_STUCK,
 };
 
-/* Writes DIVIDE_UP(vocab_size, 32) words. Bit t % 32 of word t / 32 is set if token t is allowed.
- * The mask depends only on the grammar and the tokens so far. */
+/* Writes the set of allowed tokens, as base/token_mask.h lays it out. It depends only on the
+ * grammar and the tokens so far. */
 MUST_USE enum mask_result matcher_mask(struct matcher *matcher, uint32_t *mask);
 
 /* `token` must be allowed. A failure shows in the next mask. */

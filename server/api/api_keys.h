@@ -15,6 +15,5 @@ struct api_keys {
 /* The error does not quote the key. */
 MUST_USE bool api_keys_add(struct api_keys *keys, const char *key, struct error *error);
 
-/* `key` may be NULL. The time taken tells nothing of the keys'
- * bytes or lengths. */
+/* `key` may be NULL. The time taken tells nothing of the keys' bytes or lengths. */
 bool api_keys_accept(const struct api_keys *keys, const char *key);

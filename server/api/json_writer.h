@@ -34,7 +34,7 @@ void write_json_count(struct buffer *out, uint64_t count);
 void write_json_ids(struct buffer *out, const uint32_t *ids, size_t count);
 /* With enough digits to give the same float back. JSON has no -inf, so that is -9999 as in vLLM. */
 void write_json_logprob(struct buffer *out, float logprob);
-/* Compact, and with 0.1 as 0.1. */
+/* Compact, and with the digits of json_print(). */
 void write_json_value(struct buffer *out, const json_t *value);
 /* The same as a new JSON string, or NULL if memory ran out. */
 json_t *json_spelled(const json_t *value);

@@ -43,7 +43,7 @@ void list_extend(struct job *job, struct value *list, struct value more)
         list_append(job, list, list_item(more, i));
 }
 
-struct value list_pair(struct job *job, struct value first, struct value second)
+static struct value list_pair(struct job *job, struct value first, struct value second)
 {
     struct value *items = job_allocate(job, 2, sizeof *items);
     items[0] = first;

@@ -13,7 +13,6 @@ static inline struct value list_item(struct value list, size_t index)
 
 void list_append(struct job *job, struct value *list, struct value item);
 void list_extend(struct job *job, struct value *list, struct value more);
-struct value list_pair(struct job *job, struct value first, struct value second);
 /* `count` items from `start` on, `step` apart. Copies nothing if the step is 1 or -1. */
 struct value list_slice(struct job *job, struct value list, size_t start, int64_t step,
                         size_t count);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/json_text.h"
 #include "model/chat/jinja/collection.h"
 
 enum { UNINDEXED_KEYS_MAX = 32 };
@@ -33,7 +34,7 @@ static struct value import_string(struct importer *importer, const json_t *json)
     uintptr_t address = (uintptr_t)json;
     bool is_own = bsearch(&address, importer->own_addresses, importer->own_count, sizeof address,
                           compare_addresses) != NULL;
-    struct text text = {json_string_value(json), json_string_length(json)};
+    struct text text = json_text(json);
     importer->variables.string_bytes += text.length;
     return value_string(text, !is_own);
 }

@@ -1,4 +1,4 @@
-/* Reading the JSON of a conversation. What is missing, or of another type, reads as empty. */
+/* Reading a conversation's messages. What is missing, or of another type, reads as empty. */
 #pragma once
 
 #include "base/json_fields.h"

@@ -143,6 +143,15 @@ static void a_logprob_survives_printing(void **state)
     buffer_free(&out);
 }
 
+static void a_repeated_value_keeps_the_digits_that_its_client_wrote(void **state)
+{
+    (void)state;
+    json_t *value = json_pack("{sf}", "minimum", 1.0 / 3), *spelled = json_spelled(value);
+    assert_string_equal(json_string_value(spelled), "{\"minimum\":0.3333333333333333}");
+    json_decref(spelled);
+    json_decref(value);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +162,7 @@ int main(void)
         cmocka_unit_test(special_tokens_are_shown_only_on_request),
         cmocka_unit_test(the_matcher_agrees_with_a_plain_search),
         cmocka_unit_test(a_logprob_survives_printing),
+        cmocka_unit_test(a_repeated_value_keeps_the_digits_that_its_client_wrote),
     };
     return cmocka_run_group_tests(tests, tiny_model_load, tiny_model_free);
 }

@@ -40,8 +40,9 @@ static inline float bf16_to_float(uint16_t bits)
 
 static inline uint16_t bf16_from_float(float value)
 {
-    uint32_t bits = float_bits(value);
-    return (uint16_t)(value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    /* NaN is told by its bits, which lets the compiler vectorise a loop over this. */
+    uint32_t bits = float_bits(value), rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return (uint16_t)((int32_t)(bits & INT32_MAX) > 0x7f800000 ? 0x7fc0 : rounded);
 }
 
 static inline float fp16_to_float(uint16_t bits)

@@ -16,6 +16,11 @@ static void convert_head(const struct sluice_kv_format *format, const struct slu
     enum sluice_dtype dtype = format->dtype;
     struct sluice_rows rows = *from;
     size_t first = rows_index(&rows, row, head), head_size = format->head_size;
+    if (dtype == SLUICE_BF16 && rows.dtype == SLUICE_FP32) { /* a model's case, vectorised */
+        for (size_t i = 0; i < head_size; i++)
+            converted[i] = bf16_from_float(dtype_load(rows.data, SLUICE_FP32, first + i));
+        return;
+    }
     for (size_t i = 0; i < head_size; i++)
         dtype_store(converted, dtype, i, dtype_load(rows.data, rows.dtype, first + i));
 }

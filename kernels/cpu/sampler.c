@@ -32,11 +32,17 @@ void sampler_init(struct sampler *sampler, struct host_backend *host,
     };
 }
 
+/* At most the rank of any token with this logit, and above that of any with a smaller one. */
+static uint64_t rank_of_logit(float logit)
+{
+    uint32_t bits = float_bits(logit + 0.0f); /* -0 becomes 0 */
+    return (uint64_t)(bits >> 31 ? ~bits : bits | 1u << 31) << 32;
+}
+
 /* Greater for a greater logit, and among equals for the lower id. No two tokens have the same. */
 static uint64_t rank_of(const struct logits *logits, uint32_t token)
 {
-    uint32_t bits = float_bits(logits->values[token] + 0.0f); /* -0 becomes 0 */
-    return (uint64_t)(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~token;
+    return rank_of_logit(logits->values[token]) | ~token;
 }
 
 static uint32_t token_of(uint64_t rank)
@@ -69,7 +75,8 @@ static uint32_t narrow(uint64_t *ranks, uint32_t count, const float *weights, do
     return kept;
 }
 
-/* Keeps, in their order, the fewest of the best candidates whose sum reaches `wanted`. */
+/* Keeps, in their order, the fewest of the best candidates whose sum reaches `wanted`.
+ * Leaves the least of their ranks in `ranks[0]`. */
 static uint32_t keep_best(const struct sampler *sampler, const struct logits *logits,
                           uint32_t count, const float *weights, double wanted)
 {
@@ -92,8 +99,10 @@ static uint32_t gather_best(const struct sampler *sampler, const struct logits *
     const float first_reach = 1, last_reach = 64;
     uint32_t count = 0;
     for (float reach = first_reach; count < wanted && reach <= last_reach; reach *= 2)
-        count = sampler->kernels->gather(logits, logits->largest - reach, sampler->candidates);
-    if (count < wanted) count = sampler->kernels->gather(logits, -FLT_MAX, sampler->candidates);
+        count = sampler->kernels->gather(logits, logits->largest - reach, INFINITY,
+                                         sampler->candidates);
+    if (count < wanted)
+        count = sampler->kernels->gather(logits, -FLT_MAX, INFINITY, sampler->candidates);
     return keep_best(sampler, logits, count, NULL, wanted);
 }
 
@@ -121,11 +130,74 @@ static uint32_t walk(const float *weights, const uint32_t *tokens, uint32_t coun
     return last;
 }
 
-static uint32_t draw_unfiltered(const struct sampler *sampler, uint32_t count, double mark)
+/* Among the tokens of at least `least_rank`, whose weights the group sums hold. */
+static uint32_t draw_by_group(const struct sampler *sampler, const struct logits *logits,
+                              uint64_t least_rank, double mark)
 {
-    uint32_t group = walk(sampler->group_sums, NULL, DIVIDE_UP(count, WEIGHT_GROUP), &mark);
-    uint32_t first = group * WEIGHT_GROUP;
-    return first + walk(sampler->weights + first, NULL, MIN(WEIGHT_GROUP, count - first), &mark);
+    uint32_t groups = DIVIDE_UP(logits->count, WEIGHT_GROUP);
+    uint32_t first = walk(sampler->group_sums, NULL, groups, &mark) * WEIGHT_GROUP;
+    uint32_t count = MIN(WEIGHT_GROUP, logits->count - first);
+    for (uint32_t token = first; token < first + count; token++)
+        if (rank_of(logits, token) < least_rank) sampler->weights[token] = 0;
+    return first + walk(sampler->weights + first, NULL, count, &mark);
+}
+
+/* The logits between which top_p's cut lies: the tokens from `low` up weigh enough, and those from
+ * `high` up do not. */
+struct bracket {
+    float low, high;
+};
+
+/* Ranking a token costs as much as a pass over dozens. So passes halve the bracket until it holds
+ * few tokens, which for flat logits would otherwise be most of the vocabulary. */
+static struct bracket bracket_cut(const struct sampler *sampler, const struct logits *logits,
+                                  float low, double wanted)
+{
+    enum { MOST_PASSES = 24, TOKENS_PER_RANK = 64 };
+    struct bracket bracket = {low, nextafterf(logits->largest, INFINITY)};
+    uint32_t from_low = logits->count, from_high = 0, few = logits->count / TOKENS_PER_RANK;
+    for (int pass = 0; pass < MOST_PASSES && from_low - from_high > few; pass++) {
+        float middle = bracket.low / 2 + MIN(bracket.high, FLT_MAX) / 2;
+        struct tally tally =
+            sampler->kernels->tally(logits, middle, sampler->weights, sampler->group_sums);
+        bool is_enough = tally.weight >= wanted && tally.count > 0;
+        *(is_enough ? &bracket.low : &bracket.high) = middle;
+        *(is_enough ? &from_low : &from_high) = tally.count;
+    }
+    return bracket;
+}
+
+static uint32_t draw_top_p(const struct sampler *sampler, const struct logits *logits,
+                           const struct sampling *sampling, double total, double uniform)
+{
+    /* All the tokens that weigh less than this could not make up what top_p leaves out. */
+    double least = (1.0 - sampling->top_p) * total / logits->count;
+    double floor = fmax(logits->largest + sampling->temperature * log(least), -FLT_MAX);
+    double wanted = sampling->top_p * total;
+    struct bracket cut = bracket_cut(sampler, logits, (float)floor, wanted);
+
+    double kept =
+        sampler->kernels->tally(logits, cut.high, sampler->weights, sampler->group_sums).weight;
+    uint32_t count = sampler->kernels->gather(logits, cut.low, cut.high, sampler->candidates);
+    count = keep_best(sampler, logits, count, sampler->weights, wanted - kept);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t token = sampler->candidates[i];
+        sampler->group_sums[token / WEIGHT_GROUP] += sampler->weights[token];
+        kept += sampler->weights[token];
+    }
+    uint64_t least_rank = count > 0 ? sampler->ranks[0] : rank_of_logit(cut.high);
+    return draw_by_group(sampler, logits, least_rank, uniform * kept);
+}
+
+static uint32_t draw_top_k(const struct sampler *sampler, const struct logits *logits,
+                           const struct sampling *sampling, double uniform)
+{
+    uint32_t count = gather_best(sampler, logits, sampling->top_k);
+    if (sampling->top_p < 1)
+        count = keep_best(sampler, logits, count, sampler->weights,
+                          sampling->top_p * candidates_weight(sampler, count));
+    double mark = uniform * candidates_weight(sampler, count);
+    return sampler->candidates[walk(sampler->weights, sampler->candidates, count, &mark)];
 }
 
 static uint32_t draw(const struct sampler *sampler, const struct logits *logits,
@@ -133,22 +205,10 @@ static uint32_t draw(const struct sampler *sampler, const struct logits *logits,
 {
     double total = sampler->kernels->weigh(logits, sampling->temperature, sampling->min_p,
                                            sampler->weights, sampler->group_sums);
-    uint32_t count;
-    if (sampling->top_k > 0 && sampling->top_k < logits->count) {
-        count = gather_best(sampler, logits, sampling->top_k);
-        total = candidates_weight(sampler, count);
-    } else if (sampling->top_p < 1) {
-        /* All the tokens that weigh less than this could not make up what top_p leaves out. */
-        double least = (1.0 - sampling->top_p) * total / logits->count;
-        double floor = logits->largest + sampling->temperature * log(least);
-        count = sampler->kernels->gather(logits, (float)fmax(floor, -FLT_MAX), sampler->candidates);
-    } else {
-        return draw_unfiltered(sampler, logits->count, uniform * total);
-    }
-    if (sampling->top_p < 1)
-        count = keep_best(sampler, logits, count, sampler->weights, sampling->top_p * total);
-    double mark = uniform * candidates_weight(sampler, count);
-    return sampler->candidates[walk(sampler->weights, sampler->candidates, count, &mark)];
+    if (sampling->top_k > 0 && sampling->top_k < logits->count)
+        return draw_top_k(sampler, logits, sampling, uniform);
+    if (sampling->top_p < 1) return draw_top_p(sampler, logits, sampling, total, uniform);
+    return draw_by_group(sampler, logits, 0, uniform * total);
 }
 
 static struct logits adjust(const struct sampler *sampler, const struct host_backend *host,
@@ -177,7 +237,7 @@ static uint32_t choose(const struct sampler *sampler, const struct host_backend 
     if (sampling->temperature > 0 && logits.largest > -INFINITY)
         return draw(sampler, &logits, sampling,
                     sampling_uniform(sampling, host->positions[output->row]));
-    sampler->kernels->gather(&logits, logits.largest, sampler->candidates);
+    sampler->kernels->gather(&logits, logits.largest, INFINITY, sampler->candidates);
     return sampler->candidates[0];
 }
 

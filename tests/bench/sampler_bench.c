@@ -19,6 +19,7 @@ static const struct {
     {"greedy", 0, 1, 0, 0},
     {"temperature 1", 1, 1, 0, 0},
     {"top_p 0.9", 0.7f, 0.9f, 0, 0},
+    {"top_p 0.9, temperature 4", 4, 0.9f, 0, 0}, /* as flat as random weights give */
     {"top_k 20, top_p 0.8", 0.7f, 0.8f, 20, 0},
     {"temperature 1, logprobs", 1, 1, 0, 5},
 };

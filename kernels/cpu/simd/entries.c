@@ -9,5 +9,6 @@ const struct cpu_kernels PER_BUILD(kernels) = {
     .scan_logits = PER_BUILD(scan_logits),
     .penalise = PER_BUILD(penalise),
     .weigh = PER_BUILD(weigh),
+    .tally = PER_BUILD(tally),
     .gather = PER_BUILD(gather),
 };

@@ -15,4 +15,6 @@ void PER_BUILD(penalise)(const struct logits *logits, const uint32_t *counts,
                          const struct sampling *sampling);
 double PER_BUILD(weigh)(const struct logits *logits, float temperature, float least, float *weights,
                         float *group_sums);
-uint32_t PER_BUILD(gather)(const struct logits *logits, float least, uint32_t *tokens);
+struct tally PER_BUILD(tally)(const struct logits *logits, float least, const float *weights,
+                              float *group_sums);
+uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float limit, uint32_t *tokens);

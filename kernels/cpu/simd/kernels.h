@@ -82,6 +82,11 @@ struct logits {
     float largest, largest_of_all; /* of the allowed tokens, and whatever the mask */
 };
 
+struct tally {
+    double weight;
+    uint32_t count;
+};
+
 struct cpu_kernels {
     const char *instruction_set;
 
@@ -105,7 +110,11 @@ struct cpu_kernels {
      * token is not allowed. Writes the sum of each WEIGHT_GROUP, and returns the total. */
     double (*weigh)(const struct logits *logits, float temperature, float least, float *weights,
                     float *group_sums);
-    /* Lists, rising, the allowed tokens whose logit is at least `least`, and returns how many.
-     * `tokens` has room for the padded row. */
-    uint32_t (*gather)(const struct logits *logits, float least, uint32_t *tokens);
+    /* Of the tokens that have any weight and a logit of at least `least`. Writes the sum of each
+     * WEIGHT_GROUP. */
+    struct tally (*tally)(const struct logits *logits, float least, const float *weights,
+                          float *group_sums);
+    /* Lists, rising, the allowed tokens whose logit is at least `least` and under `limit`, and
+     * returns how many. `tokens` has room for the padded row. */
+    uint32_t (*gather)(const struct logits *logits, float least, float limit, uint32_t *tokens);
 };

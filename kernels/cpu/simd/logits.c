@@ -88,7 +88,34 @@ double PER_BUILD(weigh)(const struct logits *logits, float temperature, float le
     return total;
 }
 
-uint32_t PER_BUILD(gather)(const struct logits *logits, float least, uint32_t *tokens)
+struct tally PER_BUILD(tally)(const struct logits *logits, float least, const float *weights,
+                              float *group_sums)
+{
+    const float *values = logits->values;
+    struct tally tally = {0};
+    mask counts = {0};
+    for (uint32_t group = 0; group < logits->count; group += WEIGHT_GROUP) {
+        uint32_t end = MIN(group + WEIGHT_GROUP, padded_count(logits));
+        floats sum = {0};
+        for (size_t first = group; first < end; first += BLOCK_SIZE) {
+            floats block_sum = {0};
+#pragma GCC unroll 8
+            for (size_t i = 0; i < BLOCK_SIZE; i += LANES) {
+                floats weight = floats_select(floats_load(values + first + i) >= least,
+                                              floats_load(weights + first + i), (floats){0});
+                block_sum += weight;
+                counts -= weight > 0;
+            }
+            sum += block_sum;
+        }
+        tally.weight += group_sums[group / WEIGHT_GROUP] = floats_sum(sum);
+    }
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        tally.count += (uint32_t)counts[lane];
+    return tally;
+}
+
+uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float limit, uint32_t *tokens)
 {
     const float *values = logits->values;
     const uint32_t *allowed = logits->allowed;
@@ -98,7 +125,8 @@ uint32_t PER_BUILD(gather)(const struct logits *logits, float least, uint32_t *t
         if (word == 0) continue;
 #pragma GCC unroll 8
         for (uint32_t i = 0; i < BLOCK_VECTORS; i++) {
-            mask is_hit = hide(floats_load(values + first + i * LANES), word, i) >= least;
+            floats value = hide(floats_load(values + first + i * LANES), word, i);
+            mask is_hit = (value >= least) & (value < limit);
             if (!mask_any(is_hit)) continue;
             for (uint32_t lane = 0; lane < LANES; lane++) {
                 tokens[count] = first + i * LANES + lane;

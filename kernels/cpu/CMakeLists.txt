@@ -1,6 +1,7 @@
 # One build of simd/ over a vector layer. It defines the table kernels_NAME.
 function(sluice_simd_build name layer)
-  set(sources attention.c entries.c integer_tile.c logits.c product.c tile.c)
+  set(sources attention.c entries.c int16_weights.c integer_inputs.c integer_tile.c
+      logits.c product.c tile.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/simd/)
   add_library(sluice_simd_${name} STATIC ${sources})
   target_compile_definitions(sluice_simd_${name} PRIVATE BUILD_NAME=${name} VECTOR_LAYER="${layer}")

@@ -25,7 +25,7 @@ static char *take_from_arena(struct cpu_backend *self, size_t bytes)
 static struct linear *load_each(struct cpu_backend *self, size_t count, enum linear_kind kind,
                                 const struct linear_source *sources)
 {
-    struct linear sizes = linear_measure(kind, sources);
+    struct linear sizes = linear_measure(self->device->kernels->plain_format, kind, sources);
     struct linear *linears = host_backend_alloc(&self->host, count, sizeof *linears);
     char *memory = take_from_arena(self, count * linear_bytes(&sizes));
     if (!linears || !memory) return NULL;

@@ -8,13 +8,14 @@ _Static_assert(BACKEND_WIDTH_UNIT % STRIP_DEPTH == 0, "a row of weights is whole
 _Static_assert((int)MXFP4_GROUP == (int)BLOCK_SIZE, "a block has one scale for each column");
 
 enum {
-    PIECE_DEPTH = 8 * INT8_GROUP, /* packed at a time */
+    PIECE_DEPTH = 8 * SPAN_DEPTH, /* packed at a time */
     QUAD = 4,
 };
 
 typedef uint32_t quad __attribute__((vector_size(QUAD * sizeof(uint32_t))));
 
 struct pack_job {
+    const struct cpu_kernels *kernels;
     const struct linear *linear;
     enum linear_kind kind;
     const struct linear_source *sources;
@@ -26,13 +27,14 @@ struct columns {
     uint32_t rows[BLOCK_SIZE];
 };
 
-static enum weight_format format_for(const struct linear_source *source)
+static enum weight_format format_for(const struct linear_source *source, enum weight_format plain)
 {
     if (source->weight.mxfp4_scales) return WEIGHTS_MXFP4;
-    return source->as_int8 ? WEIGHTS_INT8 : WEIGHTS_BF16;
+    return source->as_int8 ? WEIGHTS_INT8 : plain;
 }
 
-struct linear linear_measure(enum linear_kind kind, const struct linear_source *sources)
+struct linear linear_measure(enum weight_format plain_format, enum linear_kind kind,
+                             const struct linear_source *sources)
 {
     uint32_t outputs = 0;
     for (uint32_t i = 0; i < linear_source_count(kind); i++)
@@ -44,7 +46,7 @@ struct linear linear_measure(enum linear_kind kind, const struct linear_source *
     return (struct linear){.panel_count = panels,
                            .depth_blocks = depth_blocks,
                            .plane_strips = (size_t)panels * depth_blocks | 1,
-                           .format = format_for(sources)};
+                           .format = format_for(sources, plain_format)};
 }
 
 static size_t planes_bytes(const struct linear *linear)
@@ -161,10 +163,12 @@ static const void *int8_words(struct piece piece, uint8_t *room, float *scales)
     int32_t levels[PIECE_DEPTH];
     read_floats(piece, values);
     mix_blocks(values, piece.count, values);
-    for (size_t i = 0; i < piece.count; i += INT8_GROUP)
-        scales[(piece.first + i) / INT8_GROUP * BLOCK_SIZE] =
-            quantize(values + i, MIN(INT8_GROUP, piece.count - i), INT8_MAX, levels + i) /
-            BLOCK_SIZE;
+    for (size_t i = 0; i < piece.count; i += SPAN_DEPTH) {
+        size_t count = MIN(SPAN_DEPTH, piece.count - i);
+        float scale = scale_for(values + i, count, INT8_MAX);
+        quantize(values + i, count, scale, levels + i);
+        scales[(piece.first + i) / SPAN_DEPTH * BLOCK_SIZE] = scale / BLOCK_SIZE;
+    }
     for (size_t strip = 0; strip < piece.count; strip += STRIP_DEPTH)
         for (size_t i = 0; i < STRIP_DEPTH; i++)
             room[strip + int8_place(i)] = (uint8_t)(levels[strip + i] + WEIGHT_OFFSET);
@@ -192,12 +196,12 @@ static void pack_weights(const struct linear *linear, uint32_t panel, const stru
         for (size_t i = 0; i < BLOCK_SIZE; i++) {
             const struct linear_source *source = columns->sources[i];
             struct piece piece = {source ? &source->weight : NULL, columns->rows[i], first, count};
-            if (linear->format == WEIGHTS_BF16)
-                rows[i] = bf16_words(piece, room[i]);
-            else if (linear->format == WEIGHTS_INT8)
+            if (linear->format == WEIGHTS_INT8)
                 rows[i] = int8_words(piece, (uint8_t *)room[i], (float *)scales + i);
-            else
+            else if (linear->format == WEIGHTS_MXFP4)
                 rows[i] = mxfp4_words(piece, (uint8_t *)room[i], (uint8_t *)scales + i);
+            else
+                rows[i] = bf16_words(piece, room[i]);
         }
         transpose_words(linear, panel, first, count / BLOCK_SIZE, rows);
     }
@@ -238,6 +242,7 @@ static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
     }
     fetch_rows(&columns);
     pack_weights(job->linear, panel, &columns);
+    if (job->linear->format == WEIGHTS_INT16) job->kernels->round_to_int16(job->linear, panel);
 }
 
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
@@ -246,20 +251,24 @@ void linear_pack(const struct cpu_device *device, struct linear *linear, void *m
     linear->strips = memory;
     linear->scales = linear->strips + planes_bytes(linear);
     linear->biases = (void *)((char *)memory + weight_bytes(linear));
-    struct pack_job job = {linear, kind, sources};
+    struct pack_job job = {device->kernels, linear, kind, sources};
     workers_run(device->workers, linear->panel_count, pack_panel, &job);
 }
 
 static float weight_at(const struct linear *linear, size_t panel, size_t column, size_t depth)
 {
-    if (linear->format == WEIGHTS_BF16) {
+    size_t scale = depth / SPAN_DEPTH * BLOCK_SIZE + column;
+    if (linear->format != WEIGHTS_INT8) {
         const struct strip *strip = linear_strip(linear, panel, depth);
-        return bf16_to_float(strip->values[block_index(SLUICE_BF16, depth % STRIP_DEPTH, column)]);
+        uint16_t bits = strip->values[block_index(SLUICE_BF16, depth % STRIP_DEPTH, column)];
+        if (linear->format == WEIGHTS_BF16) return bf16_to_float(bits);
+        const uint8_t *exponents = panel_scales(linear, panel);
+        return (float)(int16_t)bits * float_from_bits((uint32_t)exponents[scale] << 23);
     }
     const uint8_t(*words)[BLOCK_SIZE][sizeof(uint32_t)] = linear_strip(linear, panel, depth);
     const float *scales = panel_scales(linear, panel);
     int level = words[depth % 2][column][depth % STRIP_DEPTH / 2] - WEIGHT_OFFSET;
-    return (float)level * scales[depth / INT8_GROUP * BLOCK_SIZE + column];
+    return (float)level * scales[scale];
 }
 
 void linear_unpack_row(const struct linear *linear, uint32_t output, float *values)

@@ -36,18 +36,23 @@ static inline void mix_blocks(const float *values, size_t count, float *mixed)
     }
 }
 
-/* Rounds values / scale to `levels`, with the scale that takes the largest to `limit`, and returns
- * that scale. It is not finite if a value is not. */
-static inline float quantize(const float *values, size_t count, int32_t limit, int32_t *levels)
+/* Adding this leaves the nearest whole number in a float's low bits. */
+#define ROUNDER 0x1.8p23f
+
+/* The scale that takes the largest of `values` to `limit`. It is not finite if a value is not. */
+static inline float scale_for(const float *values, size_t count, int32_t limit)
 {
     /* Magnitudes sort as their bits do, with NaN last. The floor keeps the reciprocal finite. */
     int32_t largest = (int32_t)float_bits(0x1p-100f);
     for (size_t i = 0; i < count; i++)
         largest = MAX(largest, (int32_t)(float_bits(values[i]) & INT32_MAX));
-    float scale = float_from_bits((uint32_t)largest) / (float)limit, reciprocal = 1 / scale;
-    /* Adding this leaves the nearest whole number in the low bits. */
-    const float rounder = 0x1.8p23f;
+    return float_from_bits((uint32_t)largest) / (float)limit;
+}
+
+/* Rounds values / scale to `levels`. */
+static inline void quantize(const float *values, size_t count, float scale, int32_t *levels)
+{
+    float reciprocal = 1 / scale;
     for (size_t i = 0; i < count; i++)
-        levels[i] = (int16_t)float_bits(values[i] * reciprocal + rounder);
-    return scale;
+        levels[i] = (int16_t)float_bits(values[i] * reciprocal + ROUNDER);
 }

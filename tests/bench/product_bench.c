@@ -1,7 +1,7 @@
 /* The CPU's matrix products at Qwen3-0.6B's sizes, beside this machine's measured ceilings.
  * It is compiled once for each vector layer.
  *
- *   product_bench_BUILD [THREADS]
+ *   product_bench_BUILD [THREADS [int8|mxfp4]]
  *
  * Each shape has a matrix for each of 28 layers, and a round walks all the shapes, so that weights
  * come from memory as they do in a model. Every figure is the best of its rounds. */
@@ -13,7 +13,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/multiply.h"
 #include "kernels/cpu/pack.h"
-#include "kernels/cpu/simd/vector.h"
+#include "kernels/cpu/simd/integer_inputs.h"
 #include "kernels/host/memory.h"
 #include "tests/bench/clock.h"
 
@@ -44,7 +44,9 @@ static const struct shape {
 
 struct bench {
     struct cpu_device *device;
+    enum weight_format format;
     struct linear linears[COUNT_OF(shapes)][LAYERS];
+    const float *inputs;
     struct product product; /* its buffers */
 };
 
@@ -103,8 +105,8 @@ static double measure_bandwidth(struct bench *bench)
     return best;
 }
 
-/* The product's own instruction, on registers alone. */
-static void peak_task(const void *context, uint32_t task, uint32_t thread)
+/* The products' own instructions, on registers alone. */
+static void float_peak_task(const void *context, uint32_t task, uint32_t thread)
 {
     (void)context, (void)thread;
     floats sums[TILE_SUMS], factor = floats_splat(1.0f / (float)(task + 3));
@@ -127,21 +129,48 @@ static void peak_task(const void *context, uint32_t task, uint32_t thread)
     __asm__ volatile("" : : "m"(total));
 }
 
-static double measure_peak(struct bench *bench)
+static void integer_peak_task(const void *context, uint32_t task, uint32_t thread)
 {
-    double flops = 2.0 * (1 + HAS_BF16_DOT) * LANES * TILE_SUMS * PEAK_STEPS * PEAK_TASKS;
-    return flops / time_tasks(bench, PEAK_TASKS, peak_task, NULL);
+    (void)context, (void)thread;
+    words sums[TILE_SUMS], factor = task + (words){0};
+    for (uint32_t i = 0; i < TILE_SUMS; i++)
+        sums[i] = i + (words){0};
+    for (uint32_t step = 0; step < PEAK_STEPS; step++) {
+#pragma GCC unroll 32
+        for (uint32_t i = 0; i < TILE_SUMS; i++) {
+            __asm__ volatile("" : "+v"(factor)); /* so that each product is made anew */
+            sums[i] = words_dot_halves(factor, factor, sums[i]);
+        }
+    }
+    words total = {0};
+#pragma GCC unroll 32
+    for (uint32_t i = 0; i < TILE_SUMS; i++)
+        total += sums[i];
+    __asm__ volatile("" : : "m"(total));
+}
+
+/* Operations a second. The dot of bytes issues as often as that of halves, on twice the values. */
+static double measure_peak(struct bench *bench, enum weight_format format)
+{
+    bool is_float = format == WEIGHTS_BF16;
+    uint32_t products = is_float ? 1 + HAS_BF16_DOT : inputs_are_bytes(format) ? 4 : 2;
+    return 2.0 * products * LANES * TILE_SUMS * PEAK_STEPS * PEAK_TASKS /
+           time_tasks(bench, PEAK_TASKS, is_float ? float_peak_task : integer_peak_task, NULL);
 }
 
 static void make_weights(struct bench *bench, const float *values)
 {
+    static uint8_t exponents[MOST_WIDTH * 1024 / MXFP4_GROUP];
+    memset(exponents, 120, sizeof exponents);
     for (uint32_t i = 0; i < COUNT_OF(shapes); i++) {
         bool is_gated = shapes[i].kind == PRODUCT_GATE;
         struct tensor weight = {values, SLUICE_FP32, shapes[i].outputs >> is_gated,
-                                shapes[i].inputs, NULL};
-        struct linear_source sources[] = {{.weight = weight}, {.weight = weight}};
+                                shapes[i].inputs,
+                                bench->format == WEIGHTS_MXFP4 ? exponents : NULL};
+        struct linear_source source = {weight, .as_int8 = bench->format == WEIGHTS_INT8};
+        struct linear_source sources[] = {source, source};
         enum linear_kind kind = is_gated ? LINEAR_GATED : LINEAR_PLAIN;
-        struct linear linear = linear_measure(kind, sources);
+        struct linear linear = linear_measure(bench->device->kernels->plain_format, kind, sources);
         char *memory = allocate(bench, LAYERS * linear_bytes(&linear));
         for (uint32_t layer = 0; layer < LAYERS; layer++) {
             linear_pack(bench->device, &linear, memory + layer * linear_bytes(&linear), kind,
@@ -159,11 +188,10 @@ static void make_inputs(struct bench *bench)
         values[i] = (float)(random_uniform(1, i) - 0.5) / 4;
     make_weights(bench, values);
     bench->product = (struct product){
-        .rows = {allocate(bench, bytes), blocks_for(3072), WEIGHTS_BF16},
-        .floats = values,
+        .rows = {allocate(bench, bytes), .format = bench->format},
+        .floats = allocate(bench, (size_t)MOST_ROWS * (MOST_WIDTH | BLOCK_SIZE) * sizeof *values),
     };
-    for (uint32_t row = 0; row < ROUND_UP(MOST_ROWS, MOST_TILE_ROWS); row++)
-        bench->device->kernels->store_row(bench->product.rows, row, values + row * 3072);
+    bench->inputs = values;
 }
 
 static double time_layers(struct bench *bench, uint32_t shape, uint32_t rows)
@@ -172,7 +200,9 @@ static double time_layers(struct bench *bench, uint32_t shape, uint32_t rows)
     product.kind = shapes[shape].kind;
     product.rows.depth_blocks = blocks_for(shapes[shape].inputs);
     product.row_count = rows;
-    product.stride = shapes[shape].outputs;
+    product.stride = shapes[shape].outputs | BLOCK_SIZE; /* as the backend's rows */
+    for (uint32_t row = 0; row < rows; row++)
+        bench->device->kernels->store_row(product.rows, row, bench->inputs + row * 3072);
     double start = now_s();
     for (uint32_t layer = 0; layer < LAYERS; layer++) {
         product.linear = &bench->linears[shape][layer];
@@ -189,12 +219,12 @@ static void report(struct bench *bench, uint32_t rows, double bandwidth, double 
             best[i] = fmin(round ? best[i] : INFINITY, time_layers(bench, i, rows));
     printf("%4u", rows);
     for (uint32_t i = 0; i < COUNT_OF(shapes); i++) {
-        double bytes = 2.0 * shapes[i].outputs * shapes[i].inputs * LAYERS / best[i];
-        double flops = bytes * rows;
+        double bytes = (double)linear_bytes(bench->linears[i]) * LAYERS / best[i];
+        double flops = 2.0 * shapes[i].outputs * shapes[i].inputs * rows * LAYERS / best[i];
         if (bytes / bandwidth > flops / peak)
             printf("  %6.1f GB/s    %3.0f%%", bytes * 1e-9, 100 * bytes / bandwidth);
         else
-            printf("  %6.0f GFLOP/s %3.0f%%", flops * 1e-9, 100 * flops / peak);
+            printf("  %6.0f GOP/s   %3.0f%%", flops * 1e-9, 100 * flops / peak);
     }
     printf("\n");
 }
@@ -211,9 +241,12 @@ int main(int argc, char **argv)
         return 1;
     }
     bench.device = cpu_device_of(device);
-    double bandwidth = measure_bandwidth(&bench), peak = measure_peak(&bench);
-    printf("%s: reads %.1f GB/s, peak %.0f GFLOP/s\nrows", device->description, bandwidth * 1e-9,
-           peak * 1e-9);
+    bench.format = argc <= 2                      ? kernels->plain_format
+                   : strcmp(argv[2], "int8") == 0 ? WEIGHTS_INT8
+                                                  : WEIGHTS_MXFP4;
+    double bandwidth = measure_bandwidth(&bench), peak = measure_peak(&bench, bench.format);
+    printf("%s: reads %.1f GB/s, peak %.0f GOP/s, in floats %.0f\nrows", device->description,
+           bandwidth * 1e-9, peak * 1e-9, measure_peak(&bench, WEIGHTS_BF16) * 1e-9);
     for (uint32_t i = 0; i < COUNT_OF(shapes); i++)
         printf("  %-7s %4u x %4u", shapes[i].name, shapes[i].outputs, shapes[i].inputs);
     printf("\n");

@@ -11,7 +11,7 @@
 /* Two panels, of which one is short, over more than one piece of packing and a short last group. */
 enum { OUTPUTS = 37, STRIDE = 2 * BLOCK_SIZE, INPUTS = 1184, ROWS = 2 * MOST_TILE_ROWS + 1 };
 
-static const enum weight_format formats[] = {WEIGHTS_INT8, WEIGHTS_MXFP4};
+static const enum weight_format formats[] = {WEIGHTS_INT16, WEIGHTS_INT8, WEIGHTS_MXFP4};
 
 struct problem {
     enum weight_format format;
@@ -54,10 +54,10 @@ static struct problem *make_problem(enum weight_format format)
     problem->format = format;
     struct dice dice = {format, 0};
     for (uint32_t output = 0; output < OUTPUTS; output++) {
-        if (format == WEIGHTS_INT8)
-            fill_exact(&dice, format, output, problem->weights[output]);
-        else
+        if (format == WEIGHTS_MXFP4)
             fill_mxfp4(&dice, output, problem);
+        else
+            fill_exact(&dice, format, output, problem->weights[output]);
     }
     for (uint32_t row = 0; row < ROWS; row++)
         fill_exact(&dice, format, row, problem->inputs[row]);
@@ -67,13 +67,13 @@ static struct problem *make_problem(enum weight_format format)
 static void multiply(struct problem *problem, uint32_t row_count)
 {
     struct linear_source source = {{problem->weights, SLUICE_FP32, OUTPUTS, INPUTS, NULL},
-                                   .as_int8 = true};
+                                   .as_int8 = problem->format == WEIGHTS_INT8};
     if (problem->format == WEIGHTS_MXFP4) {
         source.weight.data = problem->codes;
         source.weight.mxfp4_scales = problem->exponents[0];
     }
     const struct cpu_device *device = cpu_device_of(test_device);
-    struct linear linear = linear_measure(LINEAR_PLAIN, &source);
+    struct linear linear = linear_measure(WEIGHTS_INT16, LINEAR_PLAIN, &source);
     void *packed = host_alloc(test_device, linear_bytes(&linear));
     struct operands rows = {host_alloc(test_device, operands_bytes(ROWS, linear.depth_blocks)),
                             linear.depth_blocks, linear.format};
@@ -162,12 +162,95 @@ static void an_input_that_is_not_finite_spoils_its_row_alone(void **state)
     }
 }
 
+/* A sum is largest where the two sides point the same way. Each side sweeps from one power of two
+ * to the next, so some have a norm just under the limit. */
+static void int16_sums_of_parallel_spans_do_not_overflow(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    static const uint32_t widths[] = {1, 2, 4, 5, SPAN_DEPTH};
+    struct problem *problem = make_problem(WEIGHTS_INT16);
+    for (uint32_t run = 0; run < 4 * COUNT_OF(widths); run++) {
+        for (uint32_t i = 0; i < INPUTS; i++) {
+            float sign = i % SPAN_DEPTH >= widths[run / 4] ? 0 : i % 3 ? 1 : -1;
+            for (uint32_t row = 0; row < ROWS; row++)
+                problem->inputs[row][i] = sign * (row % 2 ? -1 : 1) * (float)(255 - 5 * row);
+            for (uint32_t output = 0; output < OUTPUTS; output++)
+                problem->weights[output][i] = sign * (float)(128 + (run * 32 + output) % 128);
+        }
+        multiply(problem, ROWS);
+        for (uint32_t row = 0; row < ROWS; row++)
+            assert_row_is_right(problem, row, 0);
+    }
+    free(problem);
+}
+
+/* Bell-shaped, over `octaves` of magnitude. */
+static float varied(struct dice *dice, uint32_t octaves)
+{
+    float value = dice_float(dice, 1) + dice_float(dice, 1) + dice_float(dice, 1);
+    return ldexpf(value, (int)dice_between(dice, 0, octaves));
+}
+
+/* What makes int16 a fair stand-in for bf16 weights, at any size of either side. */
+static void int16_errs_far_less_than_rounding_inputs_to_bf16(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    struct problem *problem = make_problem(WEIGHTS_INT16);
+    struct dice dice = {1, 0};
+    for (uint32_t run = 0; run < 6; run++) {
+        float size = ldexpf(1, 30 * (int)(run % 3) - 30);
+        uint32_t octaves = run < 3 ? 0 : 12;
+        for (uint32_t i = 0; i < INPUTS; i++) {
+            for (uint32_t output = 0; output < OUTPUTS; output++)
+                problem->weights[output][i] =
+                    dtype_round(SLUICE_BF16, varied(&dice, octaves) * size);
+            for (uint32_t row = 0; row < ROWS; row++)
+                problem->inputs[row][i] = varied(&dice, octaves) / size;
+        }
+        multiply(problem, ROWS);
+        double squares = 0, bf16_squares = 0;
+        for (uint32_t j = 0; j < ROWS * OUTPUTS; j++) {
+            const float *inputs = problem->inputs[j / OUTPUTS];
+            double want = 0, with_bf16 = 0;
+            for (uint32_t i = 0; i < INPUTS; i++) {
+                double weight = problem->weights[j % OUTPUTS][i];
+                want += weight * inputs[i];
+                with_bf16 += weight * dtype_round(SLUICE_BF16, inputs[i]);
+            }
+            squares += pow(problem->outputs[j / OUTPUTS][j % OUTPUTS] - want, 2);
+            bf16_squares += pow(with_bf16 - want, 2);
+        }
+        assert_close(sqrt(squares / bf16_squares), 0, 0.1);
+    }
+    free(problem);
+}
+
+static void an_int16_weight_that_is_not_finite_spoils_its_output_alone(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    struct problem *problem = make_problem(WEIGHTS_INT16);
+    problem->weights[0][INPUTS - 1] = NAN;
+    problem->weights[1][1] = -INFINITY;
+    memset(problem->weights[2], 0, sizeof *problem->weights);
+    multiply(problem, 1);
+    assert_false(isfinite(problem->outputs[0][0]) || isfinite(problem->outputs[0][1]));
+    assert_close(problem->outputs[0][2], 0, 0);
+    assert_true(isfinite(problem->outputs[0][3]));
+    free(problem);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_are_right_and_alike_at_any_row_count),
         cmocka_unit_test(an_outlier_costs_precision_only_in_its_own_group),
         cmocka_unit_test(an_input_that_is_not_finite_spoils_its_row_alone),
+        cmocka_unit_test(int16_sums_of_parallel_spans_do_not_overflow),
+        cmocka_unit_test(int16_errs_far_less_than_rounding_inputs_to_bf16),
+        cmocka_unit_test(an_int16_weight_that_is_not_finite_spoils_its_output_alone),
     };
     return test_on_devices(argc, argv, tests, COUNT_OF(tests));
 }

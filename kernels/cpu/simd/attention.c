@@ -19,7 +19,7 @@ struct key_tile {
     /* To prefetch meanwhile: as many pages that come later, in the order of memory. Taken as
      * planes, they are several long streams. */
     const struct strip *ahead[STRIPS * MOST_TILE_BLOCKS];
-    uint32_t passes; /* one for each query tile */
+    uint32_t query_count; /* of the task */
 };
 
 /* Up to TILE_ROWS queries against the pages of a key tile that some of them see. */
@@ -116,8 +116,7 @@ static struct tile start_tile(const struct attention_task *task, const struct ke
         .dtype = task->plan->options.format.dtype,
         .row_count = queries->query_count,
         .ahead.plane_strips = (size_t)2 * keys->page_count * task->queries.depth_blocks,
-        .pass = queries->first_query / TILE_ROWS,
-        .passes = keys->passes,
+        .pass = {queries->first_query, keys->query_count},
     };
 }
 
@@ -262,7 +261,7 @@ static void add_key_tile(const struct attention_task *task, struct key_range ran
 {
     struct key_tile keys;
     keys.keys = range;
-    keys.passes = DIVIDE_UP(query_count, TILE_ROWS);
+    keys.query_count = query_count;
     list_blocks(task, &keys);
     struct query_tile queries;
     for (uint32_t first = 0; first < query_count; first += TILE_ROWS) {

@@ -7,10 +7,11 @@
 #define LANES 8
 #define TILE_ROWS 6
 #define TILE_SUMS 12
-#define INTEGER_TILE_ROWS 4
-#define INTEGER_TILE_VECTORS 10
+#define MXFP4_TILE_ROWS 4
+#define MXFP4_TILE_VECTORS 10
 #define HAS_BF16_DOT 0
 #define HAS_BYTE_DOT 0
+#define PREFERS_INT16 1
 
 #include "kernels/cpu/simd/vector_types.h"
 
@@ -47,8 +48,8 @@ static inline words words_look_up_bytes(const uint8_t table[16], words indexes)
 
 static inline words words_dot_halves(words a, words b, words sum)
 {
-    sum += (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-    /* The compiler would regroup the additions, for which there are too few registers. */
-    __asm__ volatile("" : "+x"(sum));
+    /* The compiler would regroup the additions and move the sums about, with no register free. */
+    words products = (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
     return sum;
 }

@@ -7,8 +7,8 @@
 #define LANES 16
 #define TILE_ROWS 12
 #define TILE_SUMS 24
-#define INTEGER_TILE_ROWS 12
-#define INTEGER_TILE_VECTORS 26
+#define MXFP4_TILE_ROWS 12
+#define MXFP4_TILE_VECTORS 26
 #if defined(__AVX512BF16__)
 #define INSTRUCTION_SET "AVX-512 BF16"
 #define HAS_BF16_DOT 1
@@ -22,6 +22,7 @@
 #define HAS_BF16_DOT 0
 #define HAS_BYTE_DOT 0
 #endif
+#define PREFERS_INT16 (HAS_BYTE_DOT && !HAS_BF16_DOT) /* vpdpwssd does the work of two FMAs */
 
 #include "kernels/cpu/simd/vector_types.h"
 

@@ -4,6 +4,7 @@
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/vector.h"
 
+void PER_BUILD(round_to_int16)(const struct linear *linear, uint32_t panel);
 void PER_BUILD(store_row)(struct operands rows, uint32_t row, const float *values);
 void PER_BUILD(normalise)(float *normed, const float *values, uint32_t width, const float *gains,
                           float epsilon);

@@ -89,7 +89,10 @@ struct tally {
 
 struct cpu_kernels {
     const char *instruction_set;
+    enum weight_format plain_format; /* the faster of bf16 and int16; every build runs both */
 
+    /* Turns a panel of an int16 linear, whose strips so far hold bf16, into levels and scales. */
+    void (*round_to_int16)(const struct linear *linear, uint32_t panel);
     /* `values` is followed by zeros up to a whole block. */
     void (*store_row)(struct operands rows, uint32_t row, const float *values);
     /* normed = rms_norm(values), of exactly `width`; the two may be the same. */

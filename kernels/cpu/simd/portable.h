@@ -7,11 +7,12 @@
 #define LANES 4
 #define TILE_ROWS 4
 #define TILE_SUMS 8
-#define INTEGER_TILE_ROWS 4
-#define INTEGER_TILE_VECTORS 10
+#define MXFP4_TILE_ROWS 4
+#define MXFP4_TILE_VECTORS 10
 #define HAS_BF16_DOT 0
 #define HAS_BYTE_DOT 0
 #endif
+#define PREFERS_INT16 0
 
 #include "kernels/cpu/simd/vector_types.h"
 #include "kernels/dtype.h"

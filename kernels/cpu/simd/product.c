@@ -41,13 +41,27 @@ static floats join(struct gating gating, floats gate, floats up)
     return gate * floats_sigmoid(1.702f * gate) * (up + 1);
 }
 
+static float *outputs_of(const struct product *product, size_t panel, size_t row)
+{
+    size_t width = product->kind == PRODUCT_GATE ? GATED_OUTPUTS : BLOCK_SIZE;
+    return product->floats + row * product->stride + panel * width;
+}
+
+/* They lie far apart, and would each miss the cache once the tile is done. */
+static void prefetch_outputs(const struct product *product, uint32_t panel, uint32_t first_row,
+                             uint32_t row_count)
+{
+    for (uint32_t row = first_row; row < first_row + row_count; row++)
+        prefetch_lines(outputs_of(product, panel, row), 0,
+                       BLOCK_SIZE * sizeof(float) / CACHE_LINE_BYTES);
+}
+
 static void finish_row(const struct product *product, uint32_t panel, uint32_t row,
                        const float *sums)
 {
     const float *biases = product->linear->biases + (size_t)panel * BLOCK_SIZE;
-    float *outputs = product->floats + row * product->stride;
+    float *outputs = outputs_of(product, panel, row);
     if (product->kind == PRODUCT_GATE) {
-        outputs += (size_t)panel * GATED_OUTPUTS;
         for (uint32_t i = 0, j = GATED_OUTPUTS; i < GATED_OUTPUTS; i += LANES, j += LANES) {
             floats gate = floats_load(sums + i) + floats_load(biases + i);
             floats up = floats_load(sums + j) + floats_load(biases + j);
@@ -55,7 +69,6 @@ static void finish_row(const struct product *product, uint32_t panel, uint32_t r
         }
         return;
     }
-    outputs += (size_t)panel * BLOCK_SIZE;
     for (uint32_t i = 0; i < BLOCK_SIZE; i += LANES) {
         floats value = floats_load(sums + i) + floats_load(biases + i);
         if (product->kind == PRODUCT_ADD) value += floats_load(outputs + i);
@@ -69,8 +82,8 @@ static void multiply_bf16(const struct product *product, uint32_t panel, uint32_
 {
     const struct linear *linear = product->linear;
     const struct strip *first = linear_strip(linear, panel, 0);
-    uint32_t passes = DIVIDE_UP(row_count, TILE_ROWS);
-    bool is_one_walk = passes == 1 && tile_vectors(row_count, TILE_SUMS) == BLOCK_VECTORS;
+    bool is_one_walk =
+        row_count <= TILE_ROWS && tile_vectors(row_count, TILE_SUMS) == BLOCK_VECTORS;
     alignas(floats) float sums[TILE_ROWS][BLOCK_SIZE];
     struct tile tile = {
         .dtype = SLUICE_BF16,
@@ -81,12 +94,13 @@ static void multiply_bf16(const struct product *product, uint32_t panel, uint32_
         .ahead = {.first = first + (is_one_walk ? STREAM_AHEAD_BYTES / sizeof *first
                                                 : linear->depth_blocks),
                   .plane_strips = linear->plane_strips},
-        .passes = passes,
+        .pass.all_rows = row_count,
     };
-    for (; tile.pass < passes; tile.pass++) {
-        uint32_t row = first_row + tile.pass * TILE_ROWS;
+    for (; tile.pass.rows_before < row_count; tile.pass.rows_before += TILE_ROWS) {
+        uint32_t row = first_row + tile.pass.rows_before;
         tile.operands = operand_at(product->rows, SLUICE_BF16, row, 0);
         tile.row_count = MIN(TILE_ROWS, first_row + row_count - row);
+        prefetch_outputs(product, panel, row, tile.row_count);
         tile_multiply(&tile);
         for (uint32_t i = 0; i < tile.row_count; i++)
             finish_row(product, panel, row + i, sums[i]);
@@ -96,17 +110,19 @@ static void multiply_bf16(const struct product *product, uint32_t panel, uint32_
 static void multiply_integers(const struct product *product, uint32_t panel, uint32_t first_row,
                               uint32_t row_count)
 {
-    alignas(floats) float sums[INTEGER_TILE_ROWS][BLOCK_SIZE];
+    uint32_t tile_rows = integer_tile_rows(product->linear->format);
+    alignas(floats) float sums[TILE_ROWS][BLOCK_SIZE];
     struct integer_tile tile = {
         .linear = product->linear,
         .panel = panel,
         .rows = product->rows,
         .sums = sums[0],
-        .passes = DIVIDE_UP(row_count, INTEGER_TILE_ROWS),
+        .pass.all_rows = row_count,
     };
-    for (; tile.pass < tile.passes; tile.pass++) {
-        tile.first_row = first_row + tile.pass * INTEGER_TILE_ROWS;
-        tile.row_count = MIN(INTEGER_TILE_ROWS, first_row + row_count - tile.first_row);
+    for (; tile.pass.rows_before < row_count; tile.pass.rows_before += tile_rows) {
+        tile.first_row = first_row + tile.pass.rows_before;
+        tile.row_count = MIN(tile_rows, first_row + row_count - tile.first_row);
+        prefetch_outputs(product, panel, tile.first_row, tile.row_count);
         integer_tile_multiply(&tile);
         for (uint32_t i = 0; i < tile.row_count; i++)
             finish_row(product, panel, tile.first_row + i, sums[i]);

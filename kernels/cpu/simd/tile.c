@@ -66,9 +66,9 @@ ALWAYS_INLINE void prefetch_ahead(const struct tile *tile, struct prefetch share
 
 ALWAYS_INLINE void multiply_slice(struct shape shape, const struct tile *tile, uint32_t slice)
 {
-    uint32_t slices = BLOCK_VECTORS / shape.vectors, first_column = slice * shape.vectors * LANES;
+    uint32_t first_column = slice * shape.vectors * LANES;
     struct prefetch share =
-        prefetch_share(STRIP_LINES, tile->pass * slices + slice, tile->passes * slices);
+        prefetch_share(STRIP_LINES, tile->pass, shape.rows, shape.vectors, slice);
     size_t strip_stride =
         (tile->blocks.list ? 1 : tile->blocks.plane_strips) * sizeof(struct strip);
 

@@ -57,18 +57,31 @@ static inline uint32_t tile_vectors(uint32_t rows, uint32_t most_sums)
     return vectors;
 }
 
+/* A tile's place among those that go through the same strips. */
+struct pass {
+    uint32_t rows_before, all_rows;
+};
+
 /* A slice's share of the prefetching: `lines` lines for each strip that it multiplies. */
 struct prefetch {
     uint32_t first_line, lines;
 };
 
-/* For walk number `walk` of those that go through the same strips. */
-static inline struct prefetch prefetch_share(uint32_t strip_lines, uint32_t walk, uint32_t walks)
+/* Shares are in proportion to the arithmetic, so that memory is kept busy throughout. */
+static inline struct prefetch prefetch_share(uint32_t strip_lines, struct pass pass, uint32_t rows,
+                                             uint32_t vectors, uint32_t slice)
 {
-    uint32_t shares = MIN(walks, strip_lines);
-    if (walk >= shares) return (struct prefetch){0};
-    uint32_t first_line = walk * strip_lines / shares;
-    return (struct prefetch){first_line, (walk + 1) * strip_lines / shares - first_line};
+    uint32_t before = pass.rows_before * BLOCK_VECTORS + slice * rows * vectors;
+    uint32_t all = pass.all_rows * BLOCK_VECTORS;
+    uint32_t first_line = DIVIDE_UP(strip_lines * before, all);
+    uint32_t end_line = DIVIDE_UP(strip_lines * (before + rows * vectors), all);
+    return (struct prefetch){first_line, end_line - first_line};
+}
+
+/* A slice narrower than a block skips cache lines, and the hardware then fetches them too late. */
+ALWAYS_INLINE void prefetch_near(uint32_t vectors, const char *line)
+{
+    if (vectors < BLOCK_VECTORS) __builtin_prefetch(line + STREAM_AHEAD_BYTES, 0, 3);
 }
 
 ALWAYS_INLINE void prefetch_lines(const void *memory, size_t first, size_t count)
@@ -168,11 +181,9 @@ struct tile {
     struct block_run blocks;
     float *sums; /* [row_count, stride], of which BLOCK_SIZE columns are written */
     size_t stride;
-    bool accumulates; /* continues from `sums` rather than from zero */
-    /* As many strips, which will be needed later. `passes` tiles share the prefetching of them, so
-     * that memory is kept busy throughout, and this one is number `pass`. */
-    struct strip_planes ahead;
-    uint32_t pass, passes;
+    bool accumulates;          /* continues from `sums` rather than from zero */
+    struct strip_planes ahead; /* as many strips, which will be needed later */
+    struct pass pass;
 };
 
 #define tile_multiply PER_BUILD(tile_multiply)

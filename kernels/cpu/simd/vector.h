@@ -4,8 +4,9 @@
  *   LANES               floats in a vector
  *   TILE_ROWS           most rows in a tile of a product
  *   TILE_SUMS           vectors of sums that a tile can keep in registers
- *   INTEGER_TILE_ROWS   most rows in a tile with integer weights
- *   INTEGER_TILE_VECTORS    registers for its sums and its weights
+ *   MXFP4_TILE_ROWS     most rows in a tile with MXFP4 weights
+ *   MXFP4_TILE_VECTORS  registers for its sums and its weights
+ *   PREFERS_INT16       whether words_dot_halves outruns the products of bf16 weights
  *   floats_fma          a * b + c
  *   floats_max          a where a > b, else b
  *   mask_any            whether any lane is true

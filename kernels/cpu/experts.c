@@ -65,7 +65,7 @@ static uint32_t group_by_expert(const struct cpu_backend *self, const struct exp
         self->products[product_count++] = (struct product){
             .kind = PRODUCT_GATE,
             .linear = linears_of(gate_up) + expert,
-            .rows = inputs_for(self, linears_of(gate_up)),
+            .rows = inputs_for(self, linears_of(gate_up) + expert),
             .first_row = first_seat,
             .row_count = rows,
             .floats = self->gated.values,
@@ -80,6 +80,13 @@ static uint32_t group_by_expert(const struct cpu_backend *self, const struct exp
     return product_count;
 }
 
+static void store_at_seat(const struct cpu_backend *self, const struct experts *experts,
+                          struct route route, const float *values)
+{
+    self->device->kernels->store_row(inputs_for(self, linears_of(experts) + route.expert),
+                                     route.seat, values);
+}
+
 static void seat_row(const void *context, uint32_t row, uint32_t thread)
 {
     const struct job *job = context;
@@ -87,8 +94,7 @@ static void seat_row(const void *context, uint32_t row, uint32_t thread)
     const float *normed =
         cpu_forward_normalise(self, row_of(&self->residual, row), job->weights->norm, thread);
     for (uint32_t i = 0; i < self->host.shape.experts.per_token; i++)
-        self->device->kernels->store_row(inputs_for(self, linears_of(job->weights->gate_up)),
-                                         routes_of(self, row)[i].seat, normed);
+        store_at_seat(self, job->weights->gate_up, routes_of(self, row)[i], normed);
 }
 
 static void store_gated_row(const void *context, uint32_t row, uint32_t thread)
@@ -96,10 +102,9 @@ static void store_gated_row(const void *context, uint32_t row, uint32_t thread)
     (void)thread;
     const struct job *job = context;
     const struct cpu_backend *self = job->self;
-    struct operands inputs = inputs_for(self, linears_of(job->weights->down));
     for (uint32_t i = 0; i < self->host.shape.experts.per_token; i++) {
-        uint32_t seat = routes_of(self, row)[i].seat;
-        self->device->kernels->store_row(inputs, seat, row_of(&self->gated, seat));
+        struct route route = routes_of(self, row)[i];
+        store_at_seat(self, job->weights->down, route, row_of(&self->gated, route.seat));
     }
 }
 

@@ -51,7 +51,7 @@ static inline float *row_of(const struct activations *activations, size_t row)
 static inline struct operands inputs_for(const struct cpu_backend *self,
                                          const struct linear *linear)
 {
-    return (struct operands){self->inputs, linear->depth_blocks, linear->format};
+    return operands_for(linear, self->inputs);
 }
 
 /* norm(values) of the hidden size, in the thread's own row. */

@@ -9,8 +9,9 @@ enum { GATED_OUTPUTS = BLOCK_SIZE / 2 };
 
 enum weight_format {
     WEIGHTS_BF16, /* a strip is a `struct strip` */
-    /* The same places hold whole numbers, to be multiplied by a power of two for each SPAN_BLOCKS
-     * of a column. The norm of such a span is at most INT16_WEIGHT_NORM, before rounding. */
+    /* The same places hold whole numbers, to be multiplied by two powers of two: a gain for each
+     * depth, and a scale for each span of a column. The norm of such a span is at most
+     * INT16_WEIGHT_NORM, before rounding. */
     WEIGHTS_INT16,
     /* A strip is two words for each column, [2, BLOCK_SIZE]. The bytes of the first are the even
      * depths, and those of the second the odd ones, each plus WEIGHT_OFFSET. What they round is
@@ -47,6 +48,9 @@ struct linear {
     /* [panel_count, groups, BLOCK_SIZE]: in int8 a float for each span, in int16 an exponent's
      * byte for each span, and in MXFP4 one for each block. */
     char *scales;
+    /* Only in int16, [depth_blocks, BLOCK_SIZE]. They give all depths weights of one size, and are
+     * applied to the inputs. So a large input that meets small weights costs no precision. */
+    float *gains;
     float *biases; /* [panel_count, BLOCK_SIZE] */
 };
 

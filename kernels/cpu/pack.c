@@ -60,9 +60,15 @@ static size_t weight_bytes(const struct linear *linear)
            ROUND_UP(linear->panel_count * panel_scale_bytes(linear), CACHE_LINE_BYTES);
 }
 
+static size_t bias_count(const struct linear *linear)
+{
+    return (size_t)linear->panel_count * BLOCK_SIZE;
+}
+
 size_t linear_bytes(const struct linear *linear)
 {
-    return weight_bytes(linear) + (size_t)linear->panel_count * BLOCK_SIZE * sizeof(float);
+    size_t gains = linear->format == WEIGHTS_INT16 ? linear->depth_blocks * BLOCK_SIZE : 0;
+    return weight_bytes(linear) + (bias_count(linear) + gains) * sizeof(float);
 }
 
 /* The source and row that a packed output comes from; NULL for padding. */
@@ -242,7 +248,13 @@ static void pack_panel(const void *context, uint32_t panel, uint32_t thread)
     }
     fetch_rows(&columns);
     pack_weights(job->linear, panel, &columns);
-    if (job->linear->format == WEIGHTS_INT16) job->kernels->round_to_int16(job->linear, panel);
+}
+
+static void round_span(const void *context, uint32_t span, uint32_t thread)
+{
+    (void)thread;
+    const struct pack_job *job = context;
+    job->kernels->round_to_int16(job->linear, span);
 }
 
 void linear_pack(const struct cpu_device *device, struct linear *linear, void *memory,
@@ -253,6 +265,9 @@ void linear_pack(const struct cpu_device *device, struct linear *linear, void *m
     linear->biases = (void *)((char *)memory + weight_bytes(linear));
     struct pack_job job = {device->kernels, linear, kind, sources};
     workers_run(device->workers, linear->panel_count, pack_panel, &job);
+    if (linear->format != WEIGHTS_INT16) return;
+    linear->gains = linear->biases + bias_count(linear);
+    workers_run(device->workers, DIVIDE_UP(linear->depth_blocks, SPAN_BLOCKS), round_span, &job);
 }
 
 static float weight_at(const struct linear *linear, size_t panel, size_t column, size_t depth)
@@ -263,7 +278,8 @@ static float weight_at(const struct linear *linear, size_t panel, size_t column,
         uint16_t bits = strip->values[block_index(SLUICE_BF16, depth % STRIP_DEPTH, column)];
         if (linear->format == WEIGHTS_BF16) return bf16_to_float(bits);
         const uint8_t *exponents = panel_scales(linear, panel);
-        return (float)(int16_t)bits * float_from_bits((uint32_t)exponents[scale] << 23);
+        return (float)(int16_t)bits * float_from_bits((uint32_t)exponents[scale] << 23) *
+               linear->gains[depth];
     }
     const uint8_t(*words)[BLOCK_SIZE][sizeof(uint32_t)] = linear_strip(linear, panel, depth);
     const float *scales = panel_scales(linear, panel);

@@ -178,7 +178,8 @@ static uint32_t draw_top_p(const struct sampler *sampler, const struct logits *l
 
     double kept =
         sampler->kernels->tally(logits, cut.high, sampler->weights, sampler->group_sums).weight;
-    uint32_t count = sampler->kernels->gather(logits, cut.low, cut.high, sampler->candidates);
+    uint32_t count = sampler->kernels->gather(logits, cut.low, nextafterf(cut.high, -INFINITY),
+                                              sampler->candidates);
     count = keep_best(sampler, logits, count, sampler->weights, wanted - kept);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t token = sampler->candidates[i];

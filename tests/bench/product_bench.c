@@ -188,7 +188,7 @@ static void make_inputs(struct bench *bench)
         values[i] = (float)(random_uniform(1, i) - 0.5) / 4;
     make_weights(bench, values);
     bench->product = (struct product){
-        .rows = {allocate(bench, bytes), .format = bench->format},
+        .rows.data = allocate(bench, bytes),
         .floats = allocate(bench, (size_t)MOST_ROWS * (MOST_WIDTH | BLOCK_SIZE) * sizeof *values),
     };
     bench->inputs = values;
@@ -198,9 +198,9 @@ static double time_layers(struct bench *bench, uint32_t shape, uint32_t rows)
 {
     struct product product = bench->product;
     product.kind = shapes[shape].kind;
-    product.rows.depth_blocks = blocks_for(shapes[shape].inputs);
+    product.rows = operands_for(bench->linears[shape], product.rows.data);
     product.row_count = rows;
-    product.stride = shapes[shape].outputs | BLOCK_SIZE; /* as the backend's rows */
+    product.stride = shapes[shape].outputs | BLOCK_SIZE; /* spreads rows over cache sets */
     for (uint32_t row = 0; row < rows; row++)
         bench->device->kernels->store_row(product.rows, row, bench->inputs + row * 3072);
     double start = now_s();
@@ -241,9 +241,13 @@ int main(int argc, char **argv)
         return 1;
     }
     bench.device = cpu_device_of(device);
-    bench.format = argc <= 2                      ? kernels->plain_format
-                   : strcmp(argv[2], "int8") == 0 ? WEIGHTS_INT8
-                                                  : WEIGHTS_MXFP4;
+    bool is_int8 = argc > 2 && strcmp(argv[2], "int8") == 0;
+    bool is_mxfp4 = argc > 2 && strcmp(argv[2], "mxfp4") == 0;
+    if (argc > 2 && !is_int8 && !is_mxfp4) {
+        fprintf(stderr, "the format is int8, mxfp4 or left out, not %s\n", argv[2]);
+        return 1;
+    }
+    bench.format = is_int8 ? WEIGHTS_INT8 : is_mxfp4 ? WEIGHTS_MXFP4 : kernels->plain_format;
     double bandwidth = measure_bandwidth(&bench), peak = measure_peak(&bench, bench.format);
     printf("%s: reads %.1f GB/s, peak %.0f GOP/s, in floats %.0f\nrows", device->description,
            bandwidth * 1e-9, peak * 1e-9, measure_peak(&bench, WEIGHTS_BF16) * 1e-9);

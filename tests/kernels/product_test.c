@@ -75,10 +75,10 @@ static void multiply(struct problem *problem, uint32_t row_count)
     const struct cpu_device *device = cpu_device_of(test_device);
     struct linear linear = linear_measure(WEIGHTS_INT16, LINEAR_PLAIN, &source);
     void *packed = host_alloc(test_device, linear_bytes(&linear));
-    struct operands rows = {host_alloc(test_device, operands_bytes(ROWS, linear.depth_blocks)),
-                            linear.depth_blocks, linear.format};
-    CHECK(packed && rows.data);
+    void *inputs = host_alloc(test_device, operands_bytes(ROWS, linear.depth_blocks));
+    CHECK(packed && inputs);
     linear_pack(device, &linear, packed, LINEAR_PLAIN, &source);
+    struct operands rows = operands_for(&linear, inputs);
     for (uint32_t row = 0; row < row_count; row++)
         device->kernels->store_row(rows, row, problem->inputs[row]);
     memset(problem->outputs, 0xff, sizeof problem->outputs); /* NaN */
@@ -87,7 +87,7 @@ static void multiply(struct problem *problem, uint32_t row_count)
         .stride = STRIDE};
     cpu_multiply(device, &product, 1);
     free(packed);
-    free(rows.data);
+    free(inputs);
 }
 
 /* Each input may be off by `input_error`, and float sums by a little of their terms. */
@@ -192,17 +192,19 @@ static float varied(struct dice *dice, uint32_t octaves)
     return ldexpf(value, (int)dice_between(dice, 0, octaves));
 }
 
-/* What makes int16 a fair stand-in for bf16 weights, at any size of either side. */
+/* What makes int16 a fair stand-in for bf16 weights, at any size of either side. A norm's
+ * gains, or a checkpoint's own rescaling, make some inputs large and their weights small. */
 static void int16_errs_far_less_than_rounding_inputs_to_bf16(void **state)
 {
     (void)state;
     if (!test_device_is_cpu()) skip();
     struct problem *problem = make_problem(WEIGHTS_INT16);
     struct dice dice = {1, 0};
-    for (uint32_t run = 0; run < 6; run++) {
-        float size = ldexpf(1, 30 * (int)(run % 3) - 30);
-        uint32_t octaves = run < 3 ? 0 : 12;
+    for (uint32_t run = 0; run < 12; run++) {
+        uint32_t octaves = run / 3 % 2 ? 12 : 0;
         for (uint32_t i = 0; i < INPUTS; i++) {
+            float size = ldexpf(1, 20 * (int)(run % 3) - 20);
+            if (run >= 6 && i % 50 == 0) size *= i % 100 ? 1e4f : 1e-4f;
             for (uint32_t output = 0; output < OUTPUTS; output++)
                 problem->weights[output][i] =
                     dtype_round(SLUICE_BF16, varied(&dice, octaves) * size);

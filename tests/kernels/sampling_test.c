@@ -254,6 +254,18 @@ static void biases_steer_the_choice_but_not_the_logprobs(void **state)
     backend_rig_close(model.rig);
 }
 
+static void a_logit_that_a_bias_makes_infinite_wins(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    static const float logits[] = {0, 2, 1};
+    struct fixed_model model = model_open(test_device, logits, COUNT_OF(logits), false);
+    ask(&model, plain_sampling);
+    rig_bias(model.rig, 2, INFINITY);
+    assert_int_equal(run(&model)->chosen.token, 2);
+    backend_rig_close(model.rig);
+}
+
 static void filters_see_only_the_tokens_that_a_mask_allows(void **state)
 {
     (void)state;
@@ -446,6 +458,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(penalties_count_tokens_that_stay_on_the_device),
         cmocka_unit_test(penalties_count_tokens_that_were_skipped),
         cmocka_unit_test(biases_steer_the_choice_but_not_the_logprobs),
+        cmocka_unit_test(a_logit_that_a_bias_makes_infinite_wins),
         cmocka_unit_test(filters_see_only_the_tokens_that_a_mask_allows),
         cmocka_unit_test(a_mask_beats_biases_and_penalties_and_leaves_the_logprobs),
         cmocka_unit_test(masks_may_come_and_go_from_step_to_step),

@@ -1,4 +1,5 @@
 /* The sublayers on seeded weights of awkward shapes, against the reference. */
+#include "kernels/cpu/device.h"
 #include "kernels/reference/reference.h"
 #include "tests/kernels/toy_model.h"
 
@@ -184,6 +185,23 @@ static void int8_stays_near_the_reference_and_keeps_its_bits_in_any_step(void **
     }
 }
 
+/* The emulated AVX-512 build thereby stands in for the VNNI one, whose weights are int16. */
+static void a_build_that_prefers_bf16_weights_also_runs_int16_ones(void **state)
+{
+    (void)state;
+    if (!test_device_is_cpu()) skip();
+    struct cpu_device *device = cpu_device_of(test_device);
+    const struct cpu_kernels *own = device->kernels;
+    if (own->plain_format == WEIGHTS_INT16) skip();
+    static struct cpu_kernels changed;
+    changed = *own;
+    changed.plain_format = WEIGHTS_INT16;
+    device->kernels = &changed;
+    for (uint32_t i = 0; i < COUNT_OF(specs); i++)
+        if (!is_large(&specs[i])) assert_matches_the_reference(&specs[i], 1);
+    device->kernels = own;
+}
+
 static void a_slot_reads_shared_pages_that_the_same_step_fills(void **state)
 {
     (void)state;
@@ -263,6 +281,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(logprobs_match_the_reference_at_any_row_count),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_step),
         cmocka_unit_test(int8_stays_near_the_reference_and_keeps_its_bits_in_any_step),
+        cmocka_unit_test(a_build_that_prefers_bf16_weights_also_runs_int16_ones),
         cmocka_unit_test(a_slot_reads_shared_pages_that_the_same_step_fills),
         cmocka_unit_test(rows_that_share_pages_decode_as_they_do_alone),
         cmocka_unit_test(a_sampled_token_feeds_the_next_step),

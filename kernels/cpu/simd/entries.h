@@ -4,7 +4,7 @@
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/vector.h"
 
-void PER_BUILD(round_to_int16)(const struct linear *linear, uint32_t panel);
+void PER_BUILD(round_to_int16)(const struct linear *linear, uint32_t span);
 void PER_BUILD(store_row)(struct operands rows, uint32_t row, const float *values);
 void PER_BUILD(normalise)(float *normed, const float *values, uint32_t width, const float *gains,
                           float epsilon);
@@ -18,4 +18,4 @@ double PER_BUILD(weigh)(const struct logits *logits, float temperature, float le
                         float *group_sums);
 struct tally PER_BUILD(tally)(const struct logits *logits, float least, const float *weights,
                               float *group_sums);
-uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float limit, uint32_t *tokens);
+uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float most, uint32_t *tokens);

@@ -41,11 +41,6 @@ ALWAYS_INLINE void store_span(enum weight_format format, const float *values, si
                               struct operand_block *span)
 {
     size_t count = blocks * BLOCK_SIZE;
-    float mixed[SPAN_DEPTH];
-    if (format == WEIGHTS_INT8) {
-        mix_blocks(values, count, mixed);
-        values = mixed;
-    }
     float scale = scale_for(values, count, inputs_are_bytes(format) ? INT8_MAX : INT16_MAX);
     if (format == WEIGHTS_INT16) scale = int16_scale(values, count, scale);
     int32_t levels[SPAN_DEPTH], sum = 0;
@@ -60,10 +55,17 @@ ALWAYS_INLINE void store_spans(enum weight_format format, struct operands rows, 
                                const float *values)
 {
     struct operand_block *first = first_operand_block(format, rows, row);
-    for (size_t block = 0; block < rows.depth_blocks; block += span_blocks(format))
-        store_span(format, values + block * BLOCK_SIZE,
-                   MIN(span_blocks(format), rows.depth_blocks - block),
+    for (size_t block = 0; block < rows.depth_blocks; block += span_blocks(format)) {
+        size_t blocks = MIN(span_blocks(format), rows.depth_blocks - block);
+        const float *inputs = values + block * BLOCK_SIZE;
+        float changed[SPAN_DEPTH]; /* to undo what was done to the weights */
+        if (format == WEIGHTS_INT8) mix_blocks(inputs, blocks * BLOCK_SIZE, changed);
+        for (size_t i = 0; format == WEIGHTS_INT16 && i < blocks * BLOCK_SIZE; i += LANES)
+            floats_store(changed + i, floats_load(inputs + i) *
+                                          floats_load(rows.gains + block * BLOCK_SIZE + i));
+        store_span(format, format == WEIGHTS_MXFP4 ? inputs : changed, blocks,
                    first + block * integer_tile_rows(format));
+    }
 }
 
 void integer_store_row(struct operands rows, uint32_t row, const float *values)

@@ -5,6 +5,7 @@
 #include "kernels/cpu/simd/tile.h"
 
 _Static_assert(MOST_TILE_ROWS % MXFP4_TILE_ROWS == 0, "operands_bytes() must hold whole tiles");
+_Static_assert(MXFP4_TILE_ROWS <= TILE_ROWS, "arrays of sums serve every format");
 
 /* A block of one row's inputs, in the order in which the micro-kernel takes them. Operands
  * are [tile, depth block, row in tile] of these. */

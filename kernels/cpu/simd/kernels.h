@@ -16,7 +16,13 @@ struct operands {
     void *data;
     uint32_t depth_blocks;
     enum weight_format format; /* of the weights that they are for */
+    const float *gains;        /* likewise */
 };
+
+static inline struct operands operands_for(const struct linear *linear, void *data)
+{
+    return (struct operands){data, linear->depth_blocks, linear->format, linear->gains};
+}
 
 static inline size_t operands_bytes(size_t rows, size_t depth_blocks)
 {
@@ -91,8 +97,8 @@ struct cpu_kernels {
     const char *instruction_set;
     enum weight_format plain_format; /* the faster of bf16 and int16; every build runs both */
 
-    /* Turns a panel of an int16 linear, whose strips so far hold bf16, into levels and scales. */
-    void (*round_to_int16)(const struct linear *linear, uint32_t panel);
+    /* Turns one span of an int16 linear's depths, so far in bf16, into levels, scales and gains. */
+    void (*round_to_int16)(const struct linear *linear, uint32_t span);
     /* `values` is followed by zeros up to a whole block. */
     void (*store_row)(struct operands rows, uint32_t row, const float *values);
     /* normed = rms_norm(values), of exactly `width`; the two may be the same. */
@@ -117,7 +123,7 @@ struct cpu_kernels {
      * WEIGHT_GROUP. */
     struct tally (*tally)(const struct logits *logits, float least, const float *weights,
                           float *group_sums);
-    /* Lists, rising, the allowed tokens whose logit is at least `least` and under `limit`, and
+    /* Lists, rising, the allowed tokens whose logit is from `least` to `most`, and
      * returns how many. `tokens` has room for the padded row. */
-    uint32_t (*gather)(const struct logits *logits, float least, float limit, uint32_t *tokens);
+    uint32_t (*gather)(const struct logits *logits, float least, float most, uint32_t *tokens);
 };

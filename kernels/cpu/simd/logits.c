@@ -115,7 +115,7 @@ struct tally PER_BUILD(tally)(const struct logits *logits, float least, const fl
     return tally;
 }
 
-uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float limit, uint32_t *tokens)
+uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float most, uint32_t *tokens)
 {
     const float *values = logits->values;
     const uint32_t *allowed = logits->allowed;
@@ -126,7 +126,7 @@ uint32_t PER_BUILD(gather)(const struct logits *logits, float least, float limit
 #pragma GCC unroll 8
         for (uint32_t i = 0; i < BLOCK_VECTORS; i++) {
             floats value = hide(floats_load(values + first + i * LANES), word, i);
-            mask is_hit = (value >= least) & (value < limit);
+            mask is_hit = (value >= least) & (value <= most);
             if (!mask_any(is_hit)) continue;
             for (uint32_t lane = 0; lane < LANES; lane++) {
                 tokens[count] = first + i * LANES + lane;

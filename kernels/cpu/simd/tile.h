@@ -131,11 +131,15 @@ ALWAYS_INLINE uint32_t depth_step(enum sluice_dtype block_dtype)
     return operands_are_bf16(block_dtype) ? 2 : 1;
 }
 
+ALWAYS_INLINE floats floats_of_pairs(words pairs, size_t odd)
+{
+    return (floats)(odd ? pairs & 0xffff0000 : pairs << 16);
+}
+
 /* For multiply_add(), from the lanes of bf16 pairs that hold `depth`. */
 ALWAYS_INLINE floats weights_of_pairs(words pairs, uint32_t depth)
 {
-    if (HAS_BF16_DOT) return (floats)pairs;
-    return (floats)(depth % 2 ? pairs & 0xffff0000 : pairs << 16);
+    return HAS_BF16_DOT ? (floats)pairs : floats_of_pairs(pairs, depth % 2);
 }
 
 /* For multiply_add(), in every lane. `operands` is in the first row of a tile. */

@@ -122,7 +122,7 @@ void PER_BUILD(round_to_int16)(const struct linear *linear, uint32_t span)
 {
     size_t first_depth = (size_t)span * SPAN_DEPTH;
     struct span weights = span_in_first_panel(linear, first_depth);
-    float *gains = linear->gains + first_depth, inverse_gains[SPAN_DEPTH];
+    float *gains = linear->gains + first_depth, inverse_gains[SPAN_DEPTH] = {0};
     choose_gains(weights, linear->panel_count, gains);
     for (size_t depth = 0; depth < weights.strip_count * STRIP_DEPTH; depth++)
         inverse_gains[depth] = 1 / gains[depth];

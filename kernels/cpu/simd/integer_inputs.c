@@ -43,7 +43,7 @@ ALWAYS_INLINE void store_span(enum weight_format format, const float *values, si
     size_t count = blocks * BLOCK_SIZE;
     float scale = scale_for(values, count, inputs_are_bytes(format) ? INT8_MAX : INT16_MAX);
     if (format == WEIGHTS_INT16) scale = int16_scale(values, count, scale);
-    int32_t levels[SPAN_DEPTH], sum = 0;
+    int32_t levels[SPAN_DEPTH] = {0}, sum = 0;
     quantize(values, count, scale, levels);
     span->scale = format == WEIGHTS_MXFP4 ? scale / 2 : scale; /* MXFP4's levels are doubled */
     for (size_t i = 0; i < blocks; i++)

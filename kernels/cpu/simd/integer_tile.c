@@ -42,15 +42,21 @@ ALWAYS_INLINE words dot(struct shape shape, words weights, words inputs, words s
     return words_dot_halves(weights, inputs, sum);
 }
 
-ALWAYS_INLINE void add_strip(struct shape shape, words sums[TILE_ROWS][BLOCK_VECTORS],
-                             const struct operand_block *inputs, uint32_t index, const char *strip)
+ALWAYS_INLINE uint32_t column_words(struct shape shape)
 {
-    uint32_t steps = inputs_are_bytes(shape.format) ? 2 : 4;
+    return strip_bytes(shape.format) / COLUMN_WORDS_BYTES;
+}
+
+/* The steps that one word of each column holds, in strip number `index` of a block. */
+ALWAYS_INLINE void add_word(struct shape shape, words sums[TILE_ROWS][BLOCK_VECTORS],
+                            const struct operand_block *inputs, uint32_t index, const char *strip,
+                            uint32_t word)
+{
+    uint32_t steps = inputs_are_bytes(shape.format) ? 2 : 4, count = steps / column_words(shape);
     bool holds_weights = shape.vectors <= shape.rows;
-    uint32_t column_words = strip_bytes(shape.format) / COLUMN_WORDS_BYTES;
+    prefetch_near(shape.vectors, strip + word * COLUMN_WORDS_BYTES);
     UNROLL_STRIP
-    for (uint32_t step = 0; step < steps; step++) {
-        if (step < column_words) prefetch_near(shape.vectors, strip + step * COLUMN_WORDS_BYTES);
+    for (uint32_t step = word * count; step < (word + 1) * count; step++) {
 #pragma GCC unroll 32
         for (uint32_t i = 0; i < shape.rows * shape.vectors; i++) {
             uint32_t row = holds_weights ? i / shape.vectors : i % shape.rows;
@@ -87,9 +93,14 @@ ALWAYS_INLINE void add_block(struct shape shape, words sums[TILE_ROWS][BLOCK_VEC
 #pragma GCC unroll 4
         for (uint32_t strip = 0; strip < STRIPS; strip++)
             prefetch_lines(walk->ahead + strip * walk->plane_bytes, 0, 1);
-    UNROLL_BLOCK
-    for (uint32_t strip = 0; strip < STRIPS; strip++)
-        add_strip(shape, sums, walk->inputs, strip, walk->strips + strip * walk->plane_bytes);
+    /* A span's sum is the same in any order, and memory is fastest if the planes take turns. */
+    UNROLL_STRIP
+    for (uint32_t word = 0; word < column_words(shape); word++) {
+        UNROLL_BLOCK
+        for (uint32_t strip = 0; strip < STRIPS; strip++)
+            add_word(shape, sums, walk->inputs, strip, walk->strips + strip * walk->plane_bytes,
+                     word);
+    }
     walk->inputs += integer_tile_rows(shape.format);
     walk->strips += strip_bytes(shape.format);
     FORGET_LOADS(walk->strips);
@@ -110,7 +121,8 @@ ALWAYS_INLINE struct walk start_walk(struct shape shape, const struct integer_ti
         .strips = strips + slice * shape.vectors * sizeof(words),
         .ahead = ahead + share.first_line * blocks * CACHE_LINE_BYTES,
         .plane_bytes = linear->plane_strips * bytes,
-        .ahead_lines = share.lines,
+        /* AVX2's loads each keep a stride, which the hardware follows better unaided. */
+        .ahead_lines = is_one_walk && LANES == 8 ? 0 : share.lines,
     };
 }
 

@@ -37,7 +37,8 @@ ALWAYS_INLINE uint32_t span_blocks(enum weight_format format)
 
 ALWAYS_INLINE uint32_t integer_tile_rows(enum weight_format format)
 {
-    return format == WEIGHTS_MXFP4 ? MXFP4_TILE_ROWS : TILE_ROWS;
+    if (format == WEIGHTS_MXFP4) return MXFP4_TILE_ROWS;
+    return TILE_ROWS;
 }
 
 /* The row's next blocks follow integer_tile_rows() apart. */
